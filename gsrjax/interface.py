@@ -1,0 +1,117 @@
+"""What users can ask of any model: draws, densities and summaries."""
+
+import abc
+import functools
+import numbers
+from collections.abc import Sequence
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
+
+from gsrjax import _checks
+from gsrjax.simulation.trials import Trials
+from gsrjax.spaces import AbstractSpace
+
+
+class AbstractModel(eqx.Module):
+    """A joint law of responses and response times.
+
+    Public methods check their arguments, then run the compiled method of the same name with a
+    leading underscore. Subclasses supply those, and may assume valid arguments in one precision.
+    """
+
+    space: eqx.AbstractVar[AbstractSpace]
+
+    @property
+    @abc.abstractmethod
+    def batch_shape(self) -> tuple[int, ...]:
+        """The shape over which the parameters vary from trial to trial."""
+
+    def sample(self, key: PRNGKeyArray, shape: int | Sequence[int] = ()) -> Trials:
+        """Draw trials, shaped ``shape + batch_shape``."""
+        sizes = (shape,) if isinstance(shape, numbers.Integral) else tuple(shape)  # type: ignore[arg-type]
+        whole = tuple(_checks.count("Each size in shape", size, 0, 2**31 - 1) for size in sizes)
+        if not isinstance(key, jax.Array):
+            raise TypeError(f"key must be a JAX key, such as jax.random.key(0); got {key!r}.")
+        return _run("_sample", whole + self.batch_shape, self, key)
+
+    def log_prob(self, response: ArrayLike, rt: ArrayLike) -> Float[Array, "*batch"]:
+        """Joint log density, per second and per unit of response; one value a trial.
+
+        A trial that the model cannot produce, such as one faster than `ndt`, gets ``-inf``.
+        """
+        response, rt = self.space.checked(response), _times(rt)
+        return _run("_log_prob", self._shape(response, rt), self, response, rt)
+
+    def response_log_prob(self, response: ArrayLike) -> Float[Array, "*batch"]:
+        """Log density of the response, whenever it comes."""
+        response = self.space.checked(response)
+        return _run("_response_log_prob", self._shape(response=response), self, response)
+
+    def time_log_prob(self, rt: ArrayLike) -> Float[Array, "*batch"]:
+        """Log density of the response time, whatever the response."""
+        rt = _times(rt)
+        return _run("_time_log_prob", self._shape(rt=rt), self, rt)
+
+    def time_log_cdf(self, rt: ArrayLike) -> Float[Array, "*batch"]:
+        """Log probability of a response by `rt`, accurate far into the fast tail."""
+        rt = _times(rt)
+        return _run("_time_log_tails", self._shape(rt=rt), self, rt)[0]
+
+    def time_log_survival(self, rt: ArrayLike) -> Float[Array, "*batch"]:
+        """Log probability of no response by `rt`, accurate far into the slow tail."""
+        rt = _times(rt)
+        return _run("_time_log_tails", self._shape(rt=rt), self, rt)[1]
+
+    def time_cdf(self, rt: ArrayLike) -> Float[Array, "*batch"]:
+        """Probability of a response by `rt`."""
+        return jnp.exp(self.time_log_cdf(rt))
+
+    def mean_time(self) -> Float[Array, "*batch"]:
+        """The mean response time, non-decision time included."""
+        return _run("_mean_time", self.batch_shape, self)
+
+    def _shape(self, response: Array | None = None, rt: Array | None = None) -> tuple[int, ...]:
+        rank = len(self.space.response_shape)
+        return _checks.broadcast_shapes(
+            response=() if response is None else response.shape[: response.ndim - rank],
+            rt=() if rt is None else rt.shape,
+            parameters=self.batch_shape,
+        )
+
+    # In each of these, `shape` is the whole batch shape, and results need only broadcast to it.
+
+    @abc.abstractmethod
+    def _sample(self, shape: tuple[int, ...], key: PRNGKeyArray) -> Trials: ...
+
+    @abc.abstractmethod
+    def _log_prob(self, shape: tuple[int, ...], response: Array, rt: Array) -> Array: ...
+
+    @abc.abstractmethod
+    def _response_log_prob(self, shape: tuple[int, ...], response: Array) -> Array: ...
+
+    @abc.abstractmethod
+    def _time_log_prob(self, shape: tuple[int, ...], rt: Array) -> Array: ...
+
+    @abc.abstractmethod
+    def _time_log_tails(self, shape: tuple[int, ...], rt: Array) -> tuple[Array, Array]: ...
+
+    @abc.abstractmethod
+    def _mean_time(self, shape: tuple[int, ...]) -> Array: ...
+
+
+def _times(rt: ArrayLike) -> Array:
+    return _checks.require("rt", _checks.floats("rt", rt), "a number", lambda x: x == x)
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _run(method: str, shape: tuple[int, ...], model: AbstractModel, *arguments: Array) -> Any:
+    model, arguments = _checks.in_one_precision((model, arguments))
+    with jax.default_matmul_precision("highest"):  # a GPU would otherwise round to 10 bits
+        result = getattr(model, method)(shape, *arguments)
+    if isinstance(result, Trials):
+        return result
+    return jax.tree.map(lambda values: jnp.broadcast_to(values, shape), result)

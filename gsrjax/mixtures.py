@@ -1,0 +1,142 @@
+"""Mixtures of models, and the lapse mixture."""
+
+from collections.abc import Sequence
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
+
+from gsrjax import _checks
+from gsrjax.interface import AbstractModel
+from gsrjax.simulation.trials import Trials
+from gsrjax.spaces import AbstractSpace
+from gsrjax.special.logspace import log_weighted_sum
+
+
+class Lapse(AbstractModel):
+    """A trial with no decision: uniform over `space`, and over times from 0 to `max_rt`."""
+
+    space: AbstractSpace
+    max_rt: Float[Array, "*#batch"]
+
+    def __init__(self, space: AbstractSpace, max_rt: ArrayLike) -> None:
+        self.space, self.max_rt = space, _checks.positive("max_rt", max_rt)
+
+    @property
+    def batch_shape(self) -> tuple[int, ...]:
+        return self.max_rt.shape
+
+    def _sample(self, shape: tuple[int, ...], key: PRNGKeyArray) -> Trials:
+        response_key, time_key = jax.random.split(key)
+        rt = self.max_rt * (1 - jax.random.uniform(time_key, shape, self.max_rt.dtype))
+        return Trials(self.space.uniform(response_key, shape), rt, jnp.ones(shape, bool))
+
+    def _log_prob(self, shape: tuple[int, ...], response: Array, rt: Array) -> Array:
+        return self._response_log_prob(shape, response) + self._time_log_prob(shape, rt)
+
+    def _response_log_prob(self, shape: tuple[int, ...], response: Array) -> Array:
+        density = jnp.asarray(-self.space.log_volume, self.max_rt.dtype)
+        return jnp.where(self.space.contains(response), density, -jnp.inf)
+
+    def _time_log_prob(self, shape: tuple[int, ...], rt: Array) -> Array:
+        return jnp.where((rt >= 0) & (rt <= self.max_rt), -jnp.log(self.max_rt), -jnp.inf)
+
+    def _time_log_tails(self, shape: tuple[int, ...], rt: Array) -> tuple[Array, Array]:
+        share = jnp.clip(rt, 0, self.max_rt) / self.max_rt
+        before, after = (
+            jnp.where(p > 0, jnp.log(jnp.where(p > 0, p, 1)), -jnp.inf) for p in (share, 1 - share)
+        )
+        return before, after
+
+    def _mean_time(self, shape: tuple[int, ...]) -> Array:
+        return self.max_rt / 2
+
+
+class Mixture(AbstractModel):
+    """Each trial comes from one of `components`, picked with the probabilities `weights`.
+
+    Parameters
+    ----------
+    components
+        Models whose responses are of one kind.
+    weights
+        Shaped ``(..., len(components))``, summing to 1 along the last axis.
+    """
+
+    components: tuple[AbstractModel, ...]
+    weights: Float[Array, "*#batch components"]
+
+    def __init__(self, components: Sequence[AbstractModel], weights: ArrayLike) -> None:
+        self.components = tuple(components)
+        self.weights = _checks.probability("weights", weights)
+        if self.weights.shape[-1:] != (len(self.components),):
+            raise ValueError(
+                f"weights must end in an axis of {len(self.components)}, one for each "
+                f"component; got shape {self.weights.shape}."
+            )
+        _checks.require("weights", self.weights, "1 in sum", lambda w: abs(w.sum(-1) - 1) < 1e-5)
+        kinds = [(c.space.response_shape, c.space.log_volume) for c in self.components]
+        if any(shape != kinds[0][0] or not np.isclose(size, kinds[0][1]) for shape, size in kinds):
+            raise ValueError("The components of a mixture must have the same set of responses.")
+
+    def __check_init__(self) -> None:
+        _ = self.batch_shape
+
+    @property
+    def space(self) -> AbstractSpace:  # type: ignore[override]
+        return self.components[0].space
+
+    @property
+    def batch_shape(self) -> tuple[int, ...]:
+        shapes = {f"component {i}": c.batch_shape for i, c in enumerate(self.components)}
+        return _checks.broadcast_shapes(weights=self.weights.shape[:-1], **shapes)
+
+    def _weights(self, shape: tuple[int, ...]) -> Float[Array, "components *#batch"]:
+        rank = len(shape) + 1 - self.weights.ndim
+        return jnp.moveaxis(self.weights.reshape((1,) * rank + self.weights.shape), -1, 0)
+
+    def _mixed(self, shape: tuple[int, ...], logs: Sequence[Array]) -> Array:
+        stacked = jnp.stack([jnp.broadcast_to(log, shape) for log in logs])
+        return log_weighted_sum(stacked, self._weights(shape))
+
+    def log_shares(self, response: ArrayLike, rt: ArrayLike) -> Float[Array, "*batch components"]:
+        """For each trial, the log probability that it came from each component."""
+        logs = jnp.broadcast_arrays(*(c.log_prob(response, rt) for c in self.components))
+        return jax.nn.log_softmax(jnp.stack(logs, -1) + jnp.log(self.weights))
+
+    def _sample(self, shape: tuple[int, ...], key: PRNGKeyArray) -> Trials:
+        pick_key, *keys = jax.random.split(key, len(self.components) + 1)
+        draw = jax.random.uniform(pick_key, shape, self.weights.dtype)
+        pick = jnp.sum(draw >= jnp.cumsum(self._weights(shape), 0)[:-1], 0)
+
+        def select(*options: Array) -> Array:
+            index = pick.reshape(shape + (1,) * (options[0].ndim - len(shape)))
+            cases = [option.astype(options[0].dtype) for option in options]
+            return jax.lax.select_n(jnp.broadcast_to(index, cases[0].shape), *cases)
+
+        draws = [c._sample(shape, k) for c, k in zip(self.components, keys, strict=True)]
+        return jax.tree.map(select, *draws)
+
+    def _log_prob(self, shape: tuple[int, ...], response: Array, rt: Array) -> Array:
+        return self._mixed(shape, [c._log_prob(shape, response, rt) for c in self.components])
+
+    def _response_log_prob(self, shape: tuple[int, ...], response: Array) -> Array:
+        return self._mixed(shape, [c._response_log_prob(shape, response) for c in self.components])
+
+    def _time_log_prob(self, shape: tuple[int, ...], rt: Array) -> Array:
+        return self._mixed(shape, [c._time_log_prob(shape, rt) for c in self.components])
+
+    def _time_log_tails(self, shape: tuple[int, ...], rt: Array) -> tuple[Array, Array]:
+        before, after = zip(*(c._time_log_tails(shape, rt) for c in self.components), strict=True)
+        return self._mixed(shape, before), self._mixed(shape, after)
+
+    def _mean_time(self, shape: tuple[int, ...]) -> Array:
+        means = [jnp.broadcast_to(c._mean_time(shape), shape) for c in self.components]
+        return jnp.sum(self._weights(shape) * jnp.stack(means), 0)
+
+
+def with_lapses(model: AbstractModel, lapse: ArrayLike, max_rt: ArrayLike) -> Mixture:
+    """Let a share `lapse` of trials be uniform over responses and over times up to `max_rt`."""
+    rate = _checks.probability("lapse", lapse)
+    return Mixture((model, Lapse(model.space, max_rt)), jnp.stack([1 - rate, rate], -1))

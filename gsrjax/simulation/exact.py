@@ -1,0 +1,63 @@
+"""Exact draws for diffusion from the centre of a sphere, with no time steps.
+
+The time and the direction of exit are independent, and each has a law of one parameter.
+"""
+
+import math
+from functools import cache
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from gsrjax.boundaries import Sphere
+from gsrjax.dynamics import Diffusion
+from gsrjax.simulation.trials import Trials
+from gsrjax.spaces import AbstractSpace
+from gsrjax.special import exit_time, quantiles, von_mises_fisher
+
+
+@cache
+def _time_table(dim: int) -> np.ndarray:
+    """Quantiles of ``sqrt(a) log(a tau)``, with ``a**2 = j**2 + |kappa|**2``.
+
+    A member is ``sqrt(j / a)``. As the drift grows it falls to 0, and the law becomes normal.
+    """
+    slowest = exit_time.slowest_rate(dim)
+
+    def log_density(member: float, x: np.ndarray) -> np.ndarray:
+        if member == 0:
+            return -(x**2) / 2
+        rate = math.sqrt(slowest) / member**2
+        tau = np.exp(x / math.sqrt(rate)) / rate
+        tilt = (rate**2 - slowest) * tau / 2
+        return exit_time.log_exit_density_on_host(dim, tau) - tilt + np.log(tau)
+
+    return quantiles.tabulate(log_density, 33)
+
+
+def _draw_tau(
+    key: PRNGKeyArray, kappa: Float[Array, "*#batch dim"], shape: tuple[int, ...]
+) -> Array:
+    dim = kappa.shape[-1]
+    rate = jnp.sqrt(jnp.sum(kappa**2, -1) + exit_time.slowest_rate(dim))
+    width = jax.lax.rsqrt(rate)
+    member = exit_time.slowest_rate(dim) ** 0.25 * width
+    return jnp.exp(width * quantiles.draw(key, _time_table(dim), member, shape)) / rate
+
+
+def sample(
+    key: PRNGKeyArray,
+    space: AbstractSpace,
+    dynamics: Diffusion,
+    boundary: Sphere,
+    shape: tuple[int, ...],
+) -> Trials:
+    """Draw responses and decision times; `shape` includes the parameters' batch shape."""
+    drift_key, time_key, direction_key = jax.random.split(key, 3)
+    gain = boundary.threshold / dynamics.sigma**2
+    kappa = gain[..., None] * dynamics.draw_drift(drift_key, shape)
+    time = _draw_tau(time_key, kappa, shape) * gain * boundary.threshold
+    response = space.nearest(von_mises_fisher.sample(direction_key, kappa, shape))
+    return Trials(response, time, jnp.ones(shape, bool))

@@ -1,0 +1,137 @@
+"""Smooth curves and surfaces on the unit sphere: the response spaces of the GSR."""
+
+import abc
+import math
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
+
+from gsrjax._batching import map_trials
+from gsrjax.spaces.axes import AbstractAxis
+from gsrjax.spaces.base import AbstractSpace
+
+MAX_DIM = 16
+Position = Float[Array, "*batch axes"]
+
+
+class AbstractManifold(AbstractSpace):
+    """A smooth map from the positions on one or two `axes` to unit vectors."""
+
+    axes: eqx.AbstractVar[tuple[AbstractAxis, ...]]
+
+    @abc.abstractmethod
+    def coordinates(self, position: Position) -> Float[Array, "*batch dim"]:
+        """A vector of any length that points along `point`, twice differentiable."""
+
+    @property
+    @abc.abstractmethod
+    def cycles(self) -> tuple[float, ...]:
+        """How often the fastest coordinate oscillates along each axis. Grids follow from it."""
+
+    def point(self, position: Position) -> Float[Array, "*batch dim"]:
+        """The unit vector at each position."""
+        vector = self.coordinates(position)
+        return vector * jax.lax.rsqrt(jnp.sum(vector**2, -1, keepdims=True))
+
+    def derivatives(self, position: Float[Array, " axes"]) -> tuple[Array, Array, Array]:
+        """`point` at one position, with its first and second derivatives; `dim` comes last."""
+
+        def first(position: Array) -> tuple[Array, tuple[Array, Array]]:
+            slope, point = jax.jacfwd(lambda p: (self.point(p),) * 2, has_aux=True)(position)
+            return slope, (point, slope)
+
+        second, (point, slope) = jax.jacfwd(first, has_aux=True)(position)
+        return point, slope.T, jnp.moveaxis(second, 0, -1)
+
+    def seen_from(self, position: Array, vector: Array) -> tuple[Array, Array]:
+        """A position and a vector that a symmetry of the space makes equal to those given.
+
+        A space that looks the same everywhere returns one constant position, so that the
+        geometry around it is worked out once for all trials.
+        """
+        return position, vector
+
+    def exact_reach(self, directions: Float[Array, "nodes dim"]) -> Float[Array, " nodes"] | None:
+        """The fibre's edge (see `gsrjax.likelihoods.cone`), where it has a closed form."""
+        return None
+
+    def grid(self, counts: tuple[int, ...]) -> np.ndarray:
+        """Evenly spaced positions, shaped ``(*counts, axes)``."""
+        lines = [
+            np.linspace(0, 1, count, endpoint=not axis.periodic)
+            for axis, count in zip(self.axes, counts, strict=True)
+        ]
+        return np.stack(np.meshgrid(*lines, indexing="ij"), -1)
+
+    def split(self, response: Array) -> list[Array]:
+        """Each axis's part of the responses."""
+        return [response] if len(self.axes) == 1 else [response[..., 0], response[..., 1]]
+
+    def join(self, values: list[Array]) -> Array:
+        """The inverse of `split`."""
+        return values[0] if len(self.axes) == 1 else jnp.stack(jnp.broadcast_arrays(*values), -1)
+
+    @property
+    def response_shape(self) -> tuple[int, ...]:
+        return () if len(self.axes) == 1 else (2,)
+
+    @property
+    def domain(self) -> str:
+        return ", then ".join(axis.domain for axis in self.axes)
+
+    def contains(self, response: Array) -> Bool[Array, "*batch"]:
+        inside = [a.contains(v) for a, v in zip(self.axes, self.split(response), strict=True)]
+        return inside[0] & inside[-1]
+
+    def vector(self, response: Array) -> Float[Array, "*batch dim"]:
+        parts = zip(self.axes, self.split(response), strict=True)
+        return self.point(jnp.stack(jnp.broadcast_arrays(*(a.position(v)[0] for a, v in parts)), -1))
+
+    def nearest(self, state: Float[Array, "*batch dim"]) -> Array:
+        position = map_trials(_nearest_position, (self, state), (0, 1), chunk=1024)
+        return self.join([axis.value(position[..., i]) for i, axis in enumerate(self.axes)])
+
+    @property
+    def log_volume(self) -> float:
+        return sum(math.log(axis.span) for axis in self.axes)
+
+    def uniform(self, key: PRNGKeyArray, shape: tuple[int, ...]) -> Array:
+        draws = jax.random.uniform(key, (len(self.axes), *shape))
+        return self.join([a.low + a.span * u for a, u in zip(self.axes, draws, strict=True)])
+
+
+def _nearest_position(space: AbstractManifold, state: Float[Array, " dim"]) -> Array:
+    """Maximise ``state . point``: the best point of a grid, then Newton's method."""
+    density = 32 if len(space.axes) == 1 else 8
+    counts = tuple(int(density * (cycles + 1)) for cycles in space.cycles)
+    grid = jnp.asarray(space.grid(counts).reshape(-1, len(counts)), state.dtype)
+    cell = 1 / jnp.asarray(counts, state.dtype)
+    bounded = np.array([not axis.periodic for axis in space.axes])
+    state = state / jnp.maximum(jnp.linalg.norm(state), jnp.finfo(state.dtype).tiny)
+
+    def improve(_: int, position: Array) -> Array:
+        _point, tangents, second = space.derivatives(position)
+        slope, bend = tangents @ state * cell, -(second @ state) * jnp.outer(cell, cell)
+        held = bounded & jnp.where(slope < 0, position <= 0, position >= 1)
+        slope = jnp.where(held, 0, slope)
+        bend = jnp.where(held[:, None] | held, jnp.eye(len(counts), dtype=bend.dtype), bend)
+        moved = position + cell * _damped_step(bend, slope)
+        return jnp.where(bounded, jnp.clip(moved, 0, 1), moved)
+
+    start = grid[jnp.argmax(space.point(grid) @ state)]
+    return jax.lax.fori_loop(0, 4 * len(counts), improve, start)
+
+
+def _damped_step(bend: Array, slope: Array) -> Array:
+    """Newton's step in one or two dimensions, damped so that it climbs and is at most 1."""
+    least = jnp.linalg.norm(slope) + 1e-12
+    if slope.shape == (1,):
+        return slope / jnp.maximum(bend[0], least)
+    (a, b), (_, c) = bend
+    shift = jnp.maximum(least - (a + c) / 2 + jnp.hypot((a - c) / 2, b), 0)
+    a, c = a + shift, c + shift
+    step = jnp.stack([c * slope[0] - b * slope[1], a * slope[1] - b * slope[0]])
+    return step / jnp.maximum(a * c - b**2, least**2)

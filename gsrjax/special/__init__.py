@@ -1,0 +1,1 @@
+"""Special functions, quadrature and interpolation. Tables are built once on the host."""

@@ -1,0 +1,21 @@
+"""Sums of probabilities held as logarithms, with no NaN in any gradient."""
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Float
+
+
+def log_weighted_sum(logs: Float[Array, "terms *batch"], weights: ArrayLike = 1.0) -> Array:
+    """``log(sum(weights * exp(logs)))`` over the first axis; any weight or term may be zero."""
+    top = jax.lax.stop_gradient(jnp.max(logs + jnp.log(weights), 0))
+    possible = top != -jnp.inf
+    top = jnp.where(possible, top, 0)
+    # A term with no weight may dwarf the others. Capping it keeps 0 * exp(term) at 0.
+    excess = jnp.minimum(logs - top, 0.95 * jnp.log(jnp.finfo(logs.dtype).max))
+    total = jnp.sum(weights * jnp.exp(excess), 0)
+    return jnp.where(possible, top + jnp.log(jnp.where(possible, total, 1)), -jnp.inf)
+
+
+def log_complement(log_probability: Array) -> Array:
+    """``log(1 - p)``, for a `p` that is not close to 1."""
+    return jnp.log1p(-jnp.exp(log_probability))

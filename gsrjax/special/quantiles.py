@@ -1,0 +1,72 @@
+"""Quantile tables, which turn one normal draw into one draw from a family of laws.
+
+Inversion has no rejection loop, so every trial costs the same whatever its parameters.
+"""
+
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, PRNGKeyArray
+from scipy import special
+
+from gsrjax.special import splines
+
+_MAX_SCORE = 8.5  # beyond any normal draw in double precision
+_SCORES = np.linspace(-_MAX_SCORE, _MAX_SCORE, 257)
+_CELLS = 500
+
+
+def _quantiles(log_density: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+    """Quantiles, at the normal scores, of a law on the line whose bulk is of order one."""
+    search = np.sinh(np.linspace(-5.5, 5.5, 400))
+    height = log_density(search)
+    inside = np.flatnonzero(height > height.max() - 55)
+    ends = search[np.clip([inside[0] - 1, inside[-1] + 1], 0, search.size - 1)]
+    edges = np.sinh(np.linspace(*np.arcsinh(ends), _CELLS + 1))
+    nodes, weights = np.polynomial.legendre.leggauss(3)
+    half = np.diff(edges) / 2
+    points = edges[:-1, None] + half[:, None] * (nodes + 1)
+    mass = half * (np.exp(log_density(points) - height.max()) @ weights)
+    below = np.cumsum(mass)[:-1] / mass.sum()
+    above = np.cumsum(mass[::-1])[::-1][1:] / mass.sum()
+    score = np.copysign(special.ndtri(np.minimum(below, above)), below - above)
+    # Hermite interpolation of the inverse, whose slope is a ratio of the two densities.
+    x = edges[1:-1]
+    slope = mass.sum() * np.exp(height.max() - log_density(x) - score**2 / 2) / np.sqrt(2 * np.pi)
+    i = np.searchsorted(score, _SCORES) - 1
+    step = score[i + 1] - score[i]
+    t = (_SCORES - score[i]) / step
+    rise = x[i + 1] - x[i]
+    bend = (1 - t) * (step * slope[i] - rise) - t * (step * slope[i + 1] - rise)
+    return x[i] + t * rise + t * (1 - t) * bend
+
+
+def tabulate(log_density: Callable[[float, np.ndarray], np.ndarray], members: int) -> np.ndarray:
+    """Tabulate the unnormalised laws ``log_density(member, x)``, for members from 0 to 1."""
+    with np.errstate(over="ignore", divide="ignore", invalid="ignore"):
+        rows = [
+            _quantiles(lambda x, member=member: log_density(member, x))  # type: ignore[misc]
+            for member in np.linspace(0, 1, members)
+        ]
+    return splines.fit(np.array(rows), axes=2)
+
+
+def at_score(
+    table: np.ndarray, member: Float[Array, "*#batch"], score: Float[Array, "*batch"]
+) -> Float[Array, "*batch"]:
+    """The quantile whose probability is that of the standard normal `score`."""
+    position = score / (2 * _MAX_SCORE) + 0.5
+    if member.size == 1:  # one law for all: blend its row once
+        return splines.evaluate(splines.evaluate(table, [member.reshape(())]), [position])
+    return splines.evaluate(table, [member, position])
+
+
+def draw(
+    key: PRNGKeyArray, table: np.ndarray, member: Float[Array, "*#batch"], shape: tuple[int, ...]
+) -> Float[Array, "*batch"]:
+    """Draw from the laws picked by `member`."""
+    score = jax.random.normal(key, shape, member.dtype)
+    # Without the barrier XLA would draw each score again for every term of the spline.
+    return at_score(table, *jax.lax.optimization_barrier((member, jnp.asarray(score))))

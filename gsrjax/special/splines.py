@@ -1,0 +1,54 @@
+"""Cubic B-splines on even grids: coefficients found on the host, values in JAX."""
+
+from collections.abc import Sequence
+from functools import cache
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, ArrayLike, Float
+
+
+@cache
+def coefficient_matrix(points: int) -> np.ndarray:
+    """The map from values on an even grid to the ``points + 2`` not-a-knot coefficients."""
+    size = points + 2
+    system = sum(w / 6 * np.eye(size, k=k) for k, w in ((-1, 1), (0, 4), (1, 1)))
+    system[[0, -1]] = 0
+    system[0, :5] = system[-1, -5:] = (1, -4, 6, -4, 1)
+    return np.linalg.inv(system)[:, 1:-1]
+
+
+def fit(values: np.ndarray, axes: int = 1) -> np.ndarray:
+    """Coefficients of the spline through `values`, gridded along its first `axes` axes."""
+    for axis in range(axes):
+        matrix = coefficient_matrix(values.shape[axis])
+        values = np.moveaxis(np.tensordot(matrix, values, (1, axis)), 0, axis)
+    return values
+
+
+def evaluate(
+    coefficients: Float[ArrayLike, "..."],
+    positions: Sequence[Array],
+    rows: Sequence[Array] = (),
+) -> Array:
+    """Evaluate a spline at `positions`, one for each gridded axis, each from 0 to 1.
+
+    `rows` index axes of `coefficients` that come before the gridded ones. Axes that come
+    after them are kept, behind the broadcast shape of the positions.
+    """
+    table = jnp.asarray(coefficients, jnp.result_type(*positions))
+    kept = (1,) * (table.ndim - len(rows) - len(positions))
+
+    def blend(index: tuple[Array, ...]) -> Array:
+        if len(index) == len(rows) + len(positions):
+            return table.at[index].get(mode="clip", wrap_negative_indices=False)
+        cells = table.shape[len(index)] - 3
+        position = positions[len(index) - len(rows)] * cells
+        cell = jnp.clip(jnp.floor(jax.lax.stop_gradient(position)), 0, cells - 1)
+        t = (position - cell).reshape(position.shape + kept)
+        a, b, c, d = (blend((*index, cell.astype(jnp.int32) + k)) for k in range(4))
+        cubic = (d - a) / 6 + (b - c) / 2
+        return (a + 4 * b + c) / 6 + t * ((c - a) / 2 + t * ((a + c) / 2 - b + t * cubic))
+
+    return blend(tuple(rows))
