@@ -1,7 +1,60 @@
 """Simulate and fit models of decisions on a continuum or among many options."""
 
+import importlib
+from typing import TYPE_CHECKING, Any
+
 from gsrjax import boundaries, dynamics, spaces
 from gsrjax.mixtures import Mixture, with_lapses
 from gsrjax.model import Model
 from gsrjax.presets import cdm, gsr, hsdm
 from gsrjax.simulation.trials import Trials
+
+if TYPE_CHECKING:
+    from gsrjax.inference import links
+    from gsrjax.inference.maximum_likelihood import maximize_likelihood
+    from gsrjax.inference.parameters import Parameter
+    from gsrjax.report import plots
+    from gsrjax.study.comparison import compare, compare_dimensions
+    from gsrjax.study.fitting import fit
+
+# These load on first use, so that simulating needs no optimiser, table or plotting library.
+_LAZY = {
+    "Parameter": "inference.parameters",
+    "compare": "study.comparison",
+    "compare_dimensions": "study.comparison",
+    "fit": "study.fitting",
+    "links": "inference.links",
+    "maximize_likelihood": "inference.maximum_likelihood",
+    "plots": "report.plots",
+}
+
+__all__ = [
+    "Mixture",
+    "Model",
+    "Parameter",
+    "Trials",
+    "boundaries",
+    "cdm",
+    "compare",
+    "compare_dimensions",
+    "dynamics",
+    "fit",
+    "gsr",
+    "hsdm",
+    "links",
+    "maximize_likelihood",
+    "plots",
+    "spaces",
+    "with_lapses",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module 'gsrjax' has no attribute {name!r}")
+    module = importlib.import_module(f"gsrjax.{_LAZY[name]}")
+    return module if _LAZY[name].endswith(f".{name}") else getattr(module, name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -63,7 +63,10 @@ class AbstractLikelihood(eqx.Module):
     def all_time_nodes(self, shape: tuple[int, ...]) -> tuple[Array, Array]:
         """`time_nodes` for integrals over all times, in two spans for a long tail's sake."""
         middle = jax.lax.stop_gradient(jnp.broadcast_to(self.typical_time(), shape))
-        before, after = self.time_nodes(0 * middle, middle), self.time_nodes(middle, middle + jnp.inf)
+        before, after = (
+            self.time_nodes(0 * middle, middle),
+            self.time_nodes(middle, middle + jnp.inf),
+        )
         return jnp.concatenate([before[0], after[0]]), jnp.concatenate([before[1], after[1]])
 
     def log_response(self, response: Array, rank: int) -> Array:

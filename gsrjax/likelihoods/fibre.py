@@ -4,7 +4,9 @@ When many trials share their parameters, the integrals are taken on a grid of re
 interpolated.
 """
 
+import itertools
 import math
+from collections.abc import Sequence
 from functools import cache, partial
 
 import jax.numpy as jnp
@@ -13,29 +15,72 @@ from jaxtyping import Array, Float
 
 from gsrjax._batching import map_trials
 from gsrjax.likelihoods import cone
-from gsrjax.spaces import AbstractSpace
+from gsrjax.spaces import AbstractSpace, FiniteSet, Ring
+from gsrjax.spaces.axes import Segment
 from gsrjax.spaces.manifold import AbstractManifold
 from gsrjax.special import splines
+from gsrjax.special.logspace import log_weighted_sum
 
-Q = dict(chunk=64, grid=8, M=8)
+Q = dict(plane=6, grid=14, M=8, M2=5)
+_NODES_AT_ONCE = 2**15  # rays in one chunk of trials; more would spill out of the cache
 
-def log_integral(space: AbstractSpace, kappa: Float[Array, "*#batch dim"], response: Array) -> Array:
+
+def log_integral(
+    space: AbstractSpace, kappa: Float[Array, "*#batch dim"], response: Array
+) -> Array:
     """Log of the integral of ``exp(kappa . x)`` over each response's fibre, per unit of response."""
+    if isinstance(space, FiniteSet):
+        return _of_alternatives(space, kappa, space.index(response))
     if not isinstance(space, AbstractManifold):
         raise TypeError(f"There is no fibre likelihood for the space {type(space).__name__}.")
-    parts = zip(space.axes, space.split(response), strict=True)
-    positions, slopes = zip(*(axis.position(value) for axis, value in parts), strict=True)
-    held = (False,) * len(space.axes)
-    return _on_face(space, kappa, list(positions), held) + sum(jnp.log(s) for s in slopes)
+
+    # On each bounded axis a response may be interior, or held at an end, which has a mass of
+    # its own. Each combination is a face of the space.
+    options = []
+    for axis, value in zip(space.axes, space.split(response), strict=True):
+        position, slope = axis.position(value)
+        options.append([(False, position, jnp.log(slope))])
+        if isinstance(axis, Segment):
+            side = (value > (axis.low + axis.high) / 2).astype(value.dtype)
+            options[-1].append((True, side, axis.log_end_density(value)))
+    faces = []
+    for face in itertools.product(*options):
+        held, positions, log_densities = zip(*face, strict=True)
+        faces.append(_on_face(space, kappa, positions, held) + sum(log_densities))
+    return (
+        faces[0] if len(faces) == 1 else log_weighted_sum(jnp.stack(jnp.broadcast_arrays(*faces)))
+    )
+
+
+def _chunk(normals: int) -> int:
+    return _NODES_AT_ONCE // cone.node_count(normals)
+
+
+def _of_alternatives(space: FiniteSet, kappa: Array, index: Array) -> Array:
+    def one(space: FiniteSet, kappa: Array, index: Array) -> Array:
+        none = space.vectors[:0]
+        around = cone.Neighbourhood(
+            space.vectors[index], none, none[:, None], none, space.vectors, None
+        )
+        return cone.log_integral(around, kappa)
+
+    def at(index: Array) -> Array:
+        return map_trials(one, (space, kappa, index), (2, 1, 0), _chunk(space.dim - 1))
+
+    shared = jnp.broadcast_shapes(space.batch_shape, kappa.shape[:-1])
+    if math.prod(jnp.broadcast_shapes(shared, index.shape)) <= space.size * math.prod(shared):
+        return at(index)
+    table = at(jnp.arange(space.size).reshape(-1, *(1,) * len(shared)))
+    return table.reshape(space.size, -1)[index, jnp.arange(math.prod(shared)).reshape(shared)]
 
 
 def _on_face(
-    space: AbstractManifold, kappa: Array, positions: list[Array], held: tuple[bool, ...]
+    space: AbstractManifold, kappa: Array, positions: Sequence[Array], held: tuple[bool, ...]
 ) -> Array:
     """The integral per unit of position, for responses that lie at an end of the `held` axes."""
 
     def at(position: Array) -> Array:
-        chunk = Q["chunk"] if space.dim > 4 else 1024
+        chunk = _chunk(space.dim - 1 - held.count(False))
         return map_trials(partial(_at_position, held), (space, kappa, position), (0, 1, 1), chunk)
 
     shared = jnp.broadcast_shapes(space.batch_shape, kappa.shape[:-1])
@@ -68,7 +113,13 @@ def _on_face(
 
 
 def _grid_size(space: AbstractManifold, index: int) -> int:
-    return int(Q["grid"] * (space.cycles[index] + 1)) if space.dim > 4 else 64
+    """Nodes along one axis of the table, enough for 0.01 nats a trial at ``|kappa|`` = 25."""
+    cycles = space.cycles[index]
+    if len(space.axes) == 2:
+        return int(Q["plane"] * (cycles + 1))
+    if isinstance(space, Ring) and space.dim % 2 == 0:
+        return 64 if space.dim <= 4 else max(42, int(7 * (cycles + 1)))
+    return int(Q["grid"] * (cycles + 1))
 
 
 @cache
@@ -112,7 +163,9 @@ def _rivals(space: AbstractManifold, dtype: jnp.dtype) -> tuple[Array, Array]:
     The best point of a grid falls short of the best point of a curve by a 24th of the second
     difference, on average. Adding that back removes the grid's bias.
     """
-    counts = tuple(int(Q["M"] * (cycles + 1)) for cycles in space.cycles)
+    counts = tuple(
+        int((Q["M"] if len(space.axes) == 1 else Q["M2"]) * (cycles + 1)) for cycles in space.cycles
+    )
     points = space.point(jnp.asarray(space.grid(counts), dtype))
     bulge = jnp.zeros_like(points)
     for index, axis in enumerate(space.axes):

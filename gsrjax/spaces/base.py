@@ -1,7 +1,7 @@
 """What every response space provides."""
 
 import abc
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import equinox as eqx
 import jax
@@ -27,6 +27,11 @@ class AbstractSpace(eqx.Module):
         return ()
 
     @property
+    def some_response(self) -> Any:
+        """Any valid response, to stand in where there is none."""
+        return 0.0
+
+    @property
     def batch_shape(self) -> tuple[int, ...]:
         """The shape over which the space's own parameters vary."""
         shapes = (x.shape[: x.ndim - self.parameter_rank] for x in jax.tree.leaves(self))
@@ -35,6 +40,26 @@ class AbstractSpace(eqx.Module):
     def embed(self, response: ArrayLike) -> Float[Array, "*batch dim"]:
         """The unit vector that stands for each response."""
         return _embed(self, self.checked(response))
+
+    def embed_sources(
+        self, sources: ArrayLike, strengths: ArrayLike = 1.0
+    ) -> Float[Array, "*batch dim"]:
+        """The drift from a set of sources: the sum of each strength times its source's vector.
+
+        Sources run along the last axis before a response's own. A source that is NaN adds
+        nothing, so lists of unequal length can be padded.
+        """
+        array, own = _checks.floats("sources", sources), range(-len(self.response_shape), 0)
+        absent = jnp.isnan(array).any(tuple(own))
+        if absent.ndim == 0:
+            raise ValueError("sources must be a list; use `embed` for a single one.")
+        filled = jnp.where(jnp.expand_dims(absent, tuple(own)), self.some_response, array)
+        # With sources first, parameters that differ by trial broadcast against the trials.
+        first = jnp.moveaxis(filled, absent.ndim - 1, 0)
+        missing = (1,) * (len(self.batch_shape) + 1 - absent.ndim)
+        vectors = self.embed(first.reshape(len(first), *missing, *first.shape[1:]))
+        weights = jnp.where(absent, 0, _checks.floats("strengths", strengths))
+        return jnp.sum(weights[..., None] * jnp.moveaxis(vectors, 0, -2), -2)
 
     def decode(self, state: ArrayLike) -> Array:
         """The response that each state of evidence supports most."""

@@ -2,14 +2,17 @@
 
 import abc
 import math
+from collections.abc import Callable
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray
 
+from gsrjax import _checks
 from gsrjax._batching import map_trials
+from gsrjax.spaces import scaling
 from gsrjax.spaces.axes import AbstractAxis
 from gsrjax.spaces.base import AbstractSpace
 
@@ -30,6 +33,14 @@ class AbstractManifold(AbstractSpace):
     @abc.abstractmethod
     def cycles(self) -> tuple[float, ...]:
         """How often the fastest coordinate oscillates along each axis. Grids follow from it."""
+
+    @abc.abstractmethod
+    def similarity_kept(self) -> float:
+        """How much of the similarity that the space was built from it keeps, from 0 to 1.
+
+        This is the squared correlation, over pairs of responses, between that similarity and
+        the cosine between their vectors.
+        """
 
     def point(self, position: Position) -> Float[Array, "*batch dim"]:
         """The unit vector at each position."""
@@ -54,6 +65,14 @@ class AbstractManifold(AbstractSpace):
         """
         return position, vector
 
+    def modes(self, position: Position) -> tuple[Array, Array]:
+        """A curve's coordinates as a factor of a product, with their correlations.
+
+        Similarity is proportional to ``1 + a . b`` for the modes ``a`` and ``b`` of two
+        positions, plus terms in ``a`` or ``b`` alone that the correlations weight.
+        """
+        return self.point(position), jnp.zeros(self.dim, position.dtype)
+
     def exact_reach(self, directions: Float[Array, "nodes dim"]) -> Float[Array, " nodes"] | None:
         """The fibre's edge (see `gsrjax.likelihoods.cone`), where it has a closed form."""
         return None
@@ -65,6 +84,32 @@ class AbstractManifold(AbstractSpace):
             for axis, count in zip(self.axes, counts, strict=True)
         ]
         return np.stack(np.meshgrid(*lines, indexing="ij"), -1)
+
+    def embed_profile(self, profile: Callable[[Array], Array] | ArrayLike) -> Array:
+        """The drift from a stimulus spread over the space: ``profile(r) * embed(r)``, integrated.
+
+        `profile` is a function of the response, or its values on an even grid along the last
+        axis (the last two on a surface). The grid runs from `low` to `high` on a scale, and
+        from 0 to just short of the period on a ring.
+        """
+        rank = len(self.axes)
+        if callable(profile):
+            counts: tuple[int, ...] = (1024,) if rank == 1 else (128, 128)
+        else:
+            profile = _checks.finite("profile", profile)
+            counts = profile.shape[-rank:]
+            if len(counts) < rank or min(counts) < 2:
+                raise ValueError(f"profile needs {rank} axes of 2 or more values; got {counts}.")
+        shares, weights, values = self.grid(counts), np.ones(counts), []
+        for index, axis in enumerate(self.axes):
+            share = shares[..., index]
+            values.append(jnp.asarray(share * axis.span + (0 if axis.periodic else axis.low)))
+            trapezoid = np.where(axis.periodic | ((share > 0) & (share < 1)), 1, 0.5)
+            weights = weights * trapezoid * axis.span / (counts[index] - (not axis.periodic))
+        responses = self.join(values)
+        heights = (profile(responses) if callable(profile) else profile) * weights
+        flat = heights.reshape(*heights.shape[:-rank], -1)
+        return self.embed_sources(responses.reshape(-1, *self.response_shape), flat)
 
     def split(self, response: Array) -> list[Array]:
         """Each axis's part of the responses."""
@@ -79,6 +124,10 @@ class AbstractManifold(AbstractSpace):
         return () if len(self.axes) == 1 else (2,)
 
     @property
+    def some_response(self) -> Array:
+        return self.join([jnp.asarray(axis.low) for axis in self.axes])
+
+    @property
     def domain(self) -> str:
         return ", then ".join(axis.domain for axis in self.axes)
 
@@ -88,7 +137,9 @@ class AbstractManifold(AbstractSpace):
 
     def vector(self, response: Array) -> Float[Array, "*batch dim"]:
         parts = zip(self.axes, self.split(response), strict=True)
-        return self.point(jnp.stack(jnp.broadcast_arrays(*(a.position(v)[0] for a, v in parts)), -1))
+        return self.point(
+            jnp.stack(jnp.broadcast_arrays(*(a.position(v)[0] for a, v in parts)), -1)
+        )
 
     def nearest(self, state: Float[Array, "*batch dim"]) -> Array:
         position = map_trials(_nearest_position, (self, state), (0, 1), chunk=1024)
@@ -101,6 +152,22 @@ class AbstractManifold(AbstractSpace):
     def uniform(self, key: PRNGKeyArray, shape: tuple[int, ...]) -> Array:
         draws = jax.random.uniform(key, (len(self.axes), *shape))
         return self.join([a.low + a.span * u for a, u in zip(self.axes, draws, strict=True)])
+
+
+class AbstractKernelSpace(AbstractManifold):
+    """A classical scaling: each coordinate is one mode of a kernel, scaled by its weight."""
+
+    @abc.abstractmethod
+    def target_similarity(self, positions: np.ndarray) -> np.ndarray:
+        """The kernel between every two of `positions`, shaped ``(points, axes)``."""
+
+    def similarity_kept(self) -> float:
+        if self.batch_shape:
+            raise ValueError("similarity_kept needs one width, not one for each trial.")
+        positions = self.grid((120,) if len(self.axes) == 1 else (20, 20))
+        positions = positions.reshape(-1, len(self.axes))
+        vectors = np.asarray(self.point(jnp.asarray(positions)))
+        return scaling.kept(vectors, self.target_similarity(positions))
 
 
 def _nearest_position(space: AbstractManifold, state: Float[Array, " dim"]) -> Array:

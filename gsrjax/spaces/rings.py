@@ -1,23 +1,32 @@
 """The ring: angles whose similarity falls with their distance."""
 
 import math
+from functools import cache
 
 import equinox as eqx
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
 from gsrjax import _checks
+from gsrjax.spaces import kernels
 from gsrjax.spaces.axes import Loop
-from gsrjax.spaces.manifold import MAX_DIM, AbstractManifold, Position
+from gsrjax.spaces.manifold import MAX_DIM, AbstractKernelSpace, AbstractManifold, Position
+from gsrjax.spaces.tabulated import rescaled
+from gsrjax.spaces.widths import WidthRange
+from gsrjax.special import splines
 from gsrjax.special.trigonometry import cos_sin
 
+OWN_KERNEL_WIDTHS = WidthRange(0.01, 0.5)
 
-class Ring(AbstractManifold):
+
+class Ring(AbstractKernelSpace):
     """Classical scaling of a wrapped kernel, which is the Fourier basis. See `ring`."""
 
     axes: tuple[Loop]
     width: Array
     dim: int = eqx.field(static=True)
+    kernel: kernels.Kernel = eqx.field(static=True)
 
     @property
     def period(self) -> float:
@@ -33,10 +42,32 @@ class Ring(AbstractManifold):
     def _interleave(self, first: Array, second: Array) -> Array:
         return jnp.stack([first, second], -1).reshape(*first.shape[:-1], -1)[..., : self.dim]
 
+    def _log_amplitudes(self) -> Array:
+        """For each harmonic, the log root of its weight in the kernel, relative to the mean's."""
+        radians = self.width[..., None] * (2 * math.pi / self.period)
+        frequency = jnp.arange(1, self.cycles[0] + 1) * radians
+        if self.kernel == "gaussian":
+            return -(frequency**2) / 8
+        if self.kernel == "exponential":
+            return -jnp.log1p(frequency**2) / 2
+        table = _amplitude_table(self.kernel)[:, : self.cycles[0]]
+        amplitudes = splines.evaluate(table, [OWN_KERNEL_WIDTHS.position(self.width, self.period)])
+        return jnp.log(amplitudes**2 + 1e-16) / 2
+
     def _amplitudes(self) -> Array:
         """Each harmonic's amplitude, as a share of the first's."""
-        radians = self.width[..., None] * (2 * math.pi / self.period)
-        return jnp.exp((1 - jnp.arange(1, self.cycles[0] + 1) ** 2) * radians**2 / 8)
+        logs = self._log_amplitudes()
+        return jnp.exp(logs - logs[..., :1])
+
+    def modes(self, position: Position) -> tuple[Array, Array]:
+        gain = math.sqrt(2) * jnp.exp(self._log_amplitudes()[..., :1])
+        return gain * self.coordinates(position), jnp.zeros(self.dim, position.dtype)
+
+    def target_similarity(self, positions: np.ndarray) -> np.ndarray:
+        turns = (positions - positions.T)[..., None] + np.arange(-20, 21)
+        scale = self.period / float(self.width)
+        wrapped = kernels.on_host(self.kernel, turns * scale).sum(-1)
+        return wrapped / wrapped[0, 0]
 
     def coordinates(self, position: Position) -> Float[Array, "*batch dim"]:
         cos, sin = self._harmonics(position)
@@ -62,7 +93,25 @@ class Ring(AbstractManifold):
         return root * ratio / jnp.sqrt(1 + ratio**2)
 
 
-def ring(width: ArrayLike = 0.5, dim: int = 4, period: float = 2 * math.pi) -> Ring:
+@cache
+def _amplitude_table(kernel: kernels.Kernel) -> np.ndarray:
+    """A user's kernel's amplitudes over the width. Wrapping samples its Fourier transform."""
+    distance = (np.arange(8000) + 0.5) / 200
+    frequency = 2 * np.pi * OWN_KERNEL_WIDTHS.nodes()[:, None] * np.arange(MAX_DIM // 2 + 1)
+    weights = np.cos(frequency[..., None] * distance) @ kernels.on_host(kernel, distance)
+    if not np.all(weights[:, 0] > 0):
+        raise ValueError("On a ring, a kernel must be positive on average.")
+    return splines.fit(np.sqrt(np.maximum(weights[:, 1:], 0) / weights[:, :1]))
+
+
+def ring(
+    width: ArrayLike,
+    dim: int = 4,
+    period: float = 2 * math.pi,
+    *,
+    kernel: kernels.Kernel = "gaussian",
+    scaling: str = "classical",
+) -> AbstractManifold:
     """Responses on a circle, such as hues or orientations.
 
     Parameters
@@ -75,6 +124,15 @@ def ring(width: ArrayLike = 0.5, dim: int = 4, period: float = 2 * math.pi) -> R
         odd number favours some angles over others, even with no drift.
     period
         The angle at which responses repeat, such as ``360``, or ``math.pi`` for orientations.
+    kernel
+        ``"gaussian"``, ``"exponential"`` or a function of ``distance / width``. With a
+        function, the width must be from 0.01 to 0.5 periods.
+    scaling
+        ``"classical"``, which is differentiable in the width, or ``"stress"``, the paper's
+        non-metric scaling of 60 points, which needs one fixed width.
     """
-    dim = _checks.count("dim", dim, 2, MAX_DIM)
-    return Ring((Loop(period),), _checks.positive("width", width), dim)
+    axis, checked = Loop(period), _checks.positive("width", width)
+    if callable(kernel):
+        OWN_KERNEL_WIDTHS.check(checked, axis.span)
+    space = Ring((axis,), checked, _checks.count("dim", dim, 2, MAX_DIM), kernels.checked(kernel))
+    return rescaled(space, scaling, (60,))

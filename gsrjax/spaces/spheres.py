@@ -56,6 +56,10 @@ class Hypersphere(AbstractSpace):
         return (self.dim,)
 
     @property
+    def some_response(self) -> Array:
+        return jnp.arange(self.dim) == 0
+
+    @property
     def domain(self) -> str:
         return "a vector of length 1"
 

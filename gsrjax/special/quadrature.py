@@ -4,6 +4,7 @@ import math
 from functools import cache
 
 import numpy as np
+from scipy import special
 
 from gsrjax.special.von_mises_fisher import log_area
 
@@ -13,6 +14,13 @@ def gauss_legendre(count: int) -> tuple[np.ndarray, np.ndarray]:
     """Nodes and weights on [0, 1]."""
     nodes, weights = np.polynomial.legendre.leggauss(count)
     return (nodes + 1) / 2, weights / 2
+
+
+@cache
+def gauss_jacobi(count: int, power: int) -> tuple[np.ndarray, np.ndarray]:
+    """Nodes and weights on [0, 1] for integrands that carry the factor ``x**power``."""
+    nodes, weights = special.roots_jacobi(count, 0, power)
+    return (nodes + 1) / 2, weights / 2 ** (power + 1)
 
 
 @cache

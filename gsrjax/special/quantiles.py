@@ -6,7 +6,6 @@ Inversion has no rejection loop, so every trial costs the same whatever its para
 from collections.abc import Callable
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 from scipy import special
@@ -57,16 +56,11 @@ def at_score(
     table: np.ndarray, member: Float[Array, "*#batch"], score: Float[Array, "*batch"]
 ) -> Float[Array, "*batch"]:
     """The quantile whose probability is that of the standard normal `score`."""
-    position = score / (2 * _MAX_SCORE) + 0.5
-    if member.size == 1:  # one law for all: blend its row once
-        return splines.evaluate(splines.evaluate(table, [member.reshape(())]), [position])
-    return splines.evaluate(table, [member, position])
+    return splines.evaluate(table, [member, score / (2 * _MAX_SCORE) + 0.5])
 
 
 def draw(
     key: PRNGKeyArray, table: np.ndarray, member: Float[Array, "*#batch"], shape: tuple[int, ...]
 ) -> Float[Array, "*batch"]:
     """Draw from the laws picked by `member`."""
-    score = jax.random.normal(key, shape, member.dtype)
-    # Without the barrier XLA would draw each score again for every term of the spline.
-    return at_score(table, *jax.lax.optimization_barrier((member, jnp.asarray(score))))
+    return at_score(table, member, jax.random.normal(key, shape, member.dtype))

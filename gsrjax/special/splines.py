@@ -38,6 +38,8 @@ def evaluate(
     after them are kept, behind the broadcast shape of the positions.
     """
     table = jnp.asarray(coefficients, jnp.result_type(*positions))
+    if len(positions) > 1 and positions[0].ndim == 0 and not rows:  # blend a shared row once
+        return evaluate(evaluate(table, positions[:1]), positions[1:])
     kept = (1,) * (table.ndim - len(rows) - len(positions))
 
     def blend(index: tuple[Array, ...]) -> Array:
