@@ -2,13 +2,14 @@
 
 import numbers
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
+_T = TypeVar("_T")
 _DOMAINS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "finite": np.isfinite,
     "positive and finite": lambda x: np.isfinite(x) & (x > 0),
@@ -32,7 +33,7 @@ def floats(name: str, value: Any) -> Array:
     return array if jnp.issubdtype(array.dtype, jnp.floating) else array * 1.0
 
 
-def require(name: str, value: Array, domain: str, test: Callable[..., np.ndarray]) -> Array:
+def require(name: str, value: _T, domain: str, test: Callable[..., Any]) -> _T:
     """Return `value`, or raise if it is concrete and fails `test` anywhere."""
     if not is_traced(value):
         concrete = np.asarray(value)
@@ -47,7 +48,7 @@ def require(name: str, value: Array, domain: str, test: Callable[..., np.ndarray
 def _within(domain: str) -> Callable[[str, Any], Array]:
     def check(name: str, value: Any) -> Array:
         if isinstance(value, numbers.Real):  # inside `jit` too, a plain number can be checked
-            require(name, np.float64(value), domain, _DOMAINS[domain])  # type: ignore[arg-type]
+            require(name, np.float64(value), domain, _DOMAINS[domain])
             return jnp.asarray(value if isinstance(value, np.floating) else float(value))
         return require(name, floats(name, value), domain, _DOMAINS[domain])
 

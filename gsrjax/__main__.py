@@ -1,0 +1,7 @@
+"""``python -m gsrjax``."""
+
+import sys
+
+from gsrjax.cli import main
+
+sys.exit(main())

@@ -1,0 +1,1 @@
+"""Estimating parameters from arrays of trials."""

@@ -1,0 +1,205 @@
+"""Maximum likelihood for any function from parameters to a model."""
+
+import os
+from collections.abc import Hashable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Any
+
+import equinox as eqx
+import jax
+import numpy as np
+from numpy.typing import ArrayLike
+from tqdm import tqdm
+
+from gsrjax import _checks
+from gsrjax.inference import curvature, lbfgs
+from gsrjax.inference.lbfgs import Point
+from gsrjax.inference.parameters import Block, Parameter
+from gsrjax.inference.problem import Builder, Problem, padded_length, problem
+from gsrjax.inference.results import MaximumLikelihoodFit
+
+
+def maximize_likelihood(
+    build: Builder,
+    parameters: Mapping[str, Any],
+    response: ArrayLike,
+    rt: ArrayLike,
+    *,
+    covariates: Mapping[str, ArrayLike] | None = None,
+    participant: ArrayLike | None = None,
+    starts: int = 5,
+    max_steps: int = 500,
+    seed: int = 0,
+    progress: bool = True,
+) -> Any:
+    """Fit a model by L-BFGS, in double precision whatever JAX's setting.
+
+    Parameters
+    ----------
+    build
+        Takes every parameter and covariate as a keyword, and returns a model. A named model
+        such as `gsrjax.cdm` will do.
+    parameters
+        A `Parameter` is estimated. Any other value is fixed, and passed on as it is.
+    response, rt
+        One entry a trial; times are in seconds.
+    covariates
+        Arrays with one entry a trial.
+    participant
+        A label for each trial. Each label's trials are fitted apart, with one compilation.
+    starts
+        How many starts to try: the given one, then random ones around it, drawn from `seed`.
+    max_steps
+        The most L-BFGS steps from each start.
+    progress
+        Whether to show a progress bar once the work has taken a second.
+
+    Returns
+    -------
+    MaximumLikelihoodFit
+        Or, with `participant`, a dictionary of them in order of first appearance.
+    """
+    _checks.count("starts", starts, 1, 1000)
+    _checks.count("max_steps", max_steps, 1, 10**6)
+    labels = np.zeros(np.shape(rt)) if participant is None else np.asarray(participant)
+    problems = _problems(build, parameters, response, rt, covariates or {}, labels)
+    name = "" if participant is None else " for participant {}"
+    bar = tqdm(
+        total=len(problems) * starts,
+        desc="Fitting",
+        unit="start",
+        delay=1,
+        leave=False,
+        disable=not progress,
+    )
+
+    def run(label: Hashable) -> MaximumLikelihoodFit:
+        with jax.enable_x64(True):  # the setting belongs to each thread
+            return _fit(problems[label], name.format(label), starts, max_steps, seed, bar)
+
+    # One small likelihood cannot keep several cores busy, so participants share them.
+    pool = ThreadPoolExecutor(min(len(problems), os.cpu_count() or 1, 16))
+    try:
+        with jax.enable_x64(True):
+            first = next(iter(problems.values()))
+            _descent(first)(first.vector(lambda block: block.start), 0)  # compiles
+        fits = dict(zip(problems, pool.map(run, problems), strict=True))
+    finally:
+        pool.shutdown(cancel_futures=True)
+        bar.close()
+    return next(iter(fits.values())) if participant is None else fits
+
+
+def _problems(
+    build: Builder,
+    parameters: Mapping[str, Any],
+    response: ArrayLike,
+    rt: ArrayLike,
+    covariates: Mapping[str, ArrayLike],
+    labels: np.ndarray,
+) -> dict[Hashable, Problem]:
+    response, rt = np.asarray(response, float), np.asarray(rt, float)
+    columns = {name: np.asarray(values) for name, values in covariates.items()}
+    free = {name: p for name, p in parameters.items() if isinstance(p, Parameter)}
+    designs = {
+        f"{n}'s design": np.asarray(p.design) for n, p in free.items() if p.design is not None
+    }
+    if not free:
+        raise ValueError("Nothing to fit: wrap each free parameter's start in gsrjax.Parameter.")
+    if rt.ndim != 1 or not rt.size:
+        raise ValueError(f"rt must have one entry for each trial; got shape {rt.shape}.")
+    if both := set(parameters) & set(columns):
+        raise ValueError(f"{sorted(both)} cannot be both a parameter and a covariate.")
+    for name, values in {"response": response, "participant": labels, **columns, **designs}.items():
+        if values.shape[:1] != rt.shape or (name in designs and values.ndim != 2):
+            raise ValueError(f"{name} must have {len(rt)} rows, as rt has; got {values.shape}.")
+    for name, values in {"response": response, **designs}.items():
+        _checks.require(name, values, "finite", np.isfinite)
+    _checks.require("rt", rt, "positive", lambda times: times > 0)
+    groups: dict[Hashable, list[int]] = {}
+    for row, label in enumerate(labels.tolist()):
+        if label != label:
+            raise ValueError(f"participant is missing at index {row}.")
+        groups.setdefault(label, []).append(row)
+    length = padded_length(max(map(len, groups.values())))
+    return {
+        label: problem(build, parameters, response, rt, columns, np.array(rows), length)
+        for label, rows in groups.items()
+    }
+
+
+@partial(jax.jit, static_argnums=(0,))
+def _compiled(static: Any, arrays: list[Any], start: Any, max_steps: Any) -> Point:
+    structure, constants = static
+    leaves = [
+        array if constant is None else constant[0]
+        for array, constant in zip(arrays, constants, strict=True)
+    ]
+    return lbfgs.minimize(jax.tree.unflatten(structure, leaves).loss, start, max_steps)
+
+
+def _descent(problem: Problem) -> Any:
+    """`lbfgs.minimize` for `problem`, with its arrays put on the device once for all calls."""
+    leaves, structure = jax.tree.flatten(problem)
+    arrays = jax.device_put([leaf if eqx.is_array(leaf) else None for leaf in leaves])
+    constants = tuple(None if eqx.is_array(leaf) else (leaf,) for leaf in leaves)
+
+    def descend(start: np.ndarray, max_steps: int) -> Point:
+        return Point(*map(np.asarray, _compiled((structure, constants), arrays, start, max_steps)))
+
+    return descend
+
+
+def _fit(
+    problem: Problem, whose: str, starts: int, max_steps: int, seed: int, bar: tqdm
+) -> MaximumLikelihoodFit:
+    descend, random = _descent(problem), np.random.default_rng(seed)
+    first = problem.vector(lambda block: block.start)
+    best = descend(first, max_steps)
+    if not np.isfinite(best.loss):
+        _explain(problem, first, whose)
+    bar.update()
+
+    def scattered(block: Block) -> np.ndarray:
+        return block.start + block.link.spread * random.normal(size=block.start.shape)
+
+    def better(start: np.ndarray) -> Point:
+        for _ in range(8):  # an impossible start moves toward the first, which was possible
+            found = descend(start, max_steps)
+            if np.isfinite(found.loss):
+                break
+            start = (start + first) / 2
+        return found if found.loss < best.loss else best
+
+    for _ in range(starts - 1):
+        best = better(problem.vector(scattered))
+        bar.update()
+
+    def eased(block: Block) -> np.ndarray:
+        linear = np.asarray(block.linear(best.vector))
+        return linear - block.link.saturation(linear)
+
+    # A parameter where its link is flat feels no gradient. Bring it in, and see if it returns.
+    if np.abs(problem.vector(eased) - best.vector).max() > 3:
+        best = better(problem.vector(eased))
+    shape = curvature.measure(lambda vector: descend(vector, 0), best)
+    for _ in range(2):  # L-BFGS can stall at a kink or a saddle
+        if shape.improvement is None:
+            break
+        best = better(shape.improvement)
+        shape = curvature.measure(lambda vector: descend(vector, 0), best)
+    return MaximumLikelihoodFit(problem, best.vector, shape, -float(best.loss))
+
+
+def _explain(problem: Problem, start: np.ndarray, whose: str) -> None:
+    """Raise the clearest error for a start at which the loss or its gradient is not finite."""
+    # Untraced, the model checks its own parameters and the responses.
+    each = np.asarray(problem.model(start).log_prob(problem.response, problem.rt))
+    impossible = ~np.isfinite(each) & problem.real
+    if not impossible.any():
+        raise ValueError(f"The log likelihood{whose} has no finite gradient at the start.")
+    raise ValueError(
+        f"At the start, {impossible.sum()} of the trials{whose} are impossible; the fastest of "
+        f"them took {problem.rt[impossible].min():g} s. Keep ndt below that, or allow lapses."
+    )

@@ -1,0 +1,197 @@
+"""Observed against predicted, for a table-level fit.
+
+Each function draws on `ax`, or on a new figure, and returns the axes. `participant` and
+`where` pick trials: ``where={"isSpeed": 1}`` names columns that a formula uses, and a Boolean
+array has one entry for each fitted trial. Predictions are simulated for those very trials.
+"""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from gsrjax.report import canvas, sample
+from gsrjax.report.canvas import MARK, OBSERVED, PREDICTED, plain
+from gsrjax.report.sample import Pair, Where
+from gsrjax.study.errors import InputError, suggestion
+from gsrjax.study.results import TableFit
+
+QUANTILES = (0.1, 0.3, 0.5, 0.7, 0.9)
+
+
+def _histograms(ax: Axes, values: Pair, edges: np.ndarray, label: str) -> None:
+    """Both are densities of all their trials, including any beyond `edges`."""
+    observed, predicted = (np.histogram(v, edges)[0] / (v.size * np.diff(edges)) for v in values)
+    ax.stairs(observed, edges, fill=True, color=OBSERVED, label="observed")
+    ax.plot((edges[1:] + edges[:-1]) / 2, predicted, color=PREDICTED, lw=1.8, label="predicted")
+    ax.set(xlabel=plain(label), ylabel="density", xlim=edges[[0, -1]])
+
+
+def _bin_count(values: Pair) -> int:
+    return int(np.clip(1.6 * np.sqrt(len(values.observed)), 12, 60)) | 1
+
+
+def _edges(values: Pair, low: float, high: float, step: float = 0) -> np.ndarray:
+    """Even bins; each holds a whole number of the `step` that responses are recorded to."""
+    count = _bin_count(values)
+    if not step:
+        return np.linspace(low, high, count + 1)
+    width = step * max(round((high - low) / count / step), 1)
+    return np.arange(low - step / 2, high + width, width)
+
+
+def responses(
+    fit: TableFit, *, where: Where = None, participant: Any = None, ax: Axes | None = None
+) -> Axes:
+    """The distribution of responses: as errors on a ring, and as they are elsewhere."""
+    ax, dataset, rows = canvas.axes(ax), fit.dataset, sample.select(fit, where, participant)
+    axes, names = dataset.axes, dataset.columns
+    if len(axes) == 1 and axes[0].periodic:
+        return errors(fit, where=rows, ax=ax)
+    values = sample.responses(fit).of(rows)
+    if len(axes) == 1:
+        edges = _edges(values, axes[0].low, axes[0].high, getattr(axes[0], "resolution", 0))
+        _histograms(ax, values, edges, names[0])
+    elif axes:
+        _cloud(ax, values, names)
+    else:
+        count = len(dataset.alternatives)
+        observed, predicted = (
+            np.bincount(v.ravel().astype(int), minlength=count) / v.size for v in values
+        )
+        ax.bar(range(count), observed, color=OBSERVED, label="observed")
+        ax.plot(predicted, "o", color=PREDICTED, ms=4, label="predicted")
+        ax.set_xticks(range(count), map(plain, dataset.alternatives), rotation=90 * (count > 6))
+        ax.set(xlabel=plain(names[0]), ylabel="share")
+    return ax
+
+
+def _cloud(ax: Axes, values: Pair, names: list[str]) -> None:
+    """Observed points, under contours that hold half and nine tenths of the predictions."""
+    from scipy import ndimage
+
+    counts, *edges = np.histogram2d(*values.predicted.reshape(-1, 2).T, bins=40)
+    smooth = ndimage.gaussian_filter(counts, 1.0)
+    heights = np.sort(smooth.ravel())
+    levels = np.unique(heights[np.searchsorted(np.cumsum(heights) / heights.sum(), (0.1, 0.5))])
+    shown = values.observed[:: -(-len(values.observed) // 3000)]
+    ax.plot(*shown.T, ".", color=OBSERVED, ms=3, label="observed", zorder=0, rasterized=True)
+    ax.contour(*((e[1:] + e[:-1]) / 2 for e in edges), smooth.T, levels, colors=PREDICTED)
+    ax.plot([], [], color=PREDICTED, label="predicted 50%, 90%")
+    ax.set(xlabel=plain(names[0]), ylabel=plain(names[1]))
+
+
+def errors(
+    fit: TableFit,
+    *,
+    toward: str | None = None,
+    where: Where = None,
+    participant: Any = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """The distribution of responses less their targets.
+
+    With `toward`, a source's column, errors in that source's direction count as positive, and
+    a line marks its mean distance. A second mode there is a response to the source.
+    """
+    ax, dataset, rows = canvas.axes(ax), fit.dataset, sample.select(fit, where, participant)
+    if not dataset.axes or not sample.has_target(fit):
+        raise InputError("Errors need a continuous response with a target.")
+    values, label = sample.errors(fit), "error"
+    if len(dataset.axes) == 2:
+        _cloud(ax, values.of(rows), [f"error in {name}" for name in dataset.columns])
+        return ax
+    if toward is not None:
+        if toward not in dataset.sources:
+            raise InputError(f"{toward!r} is not a source. {suggestion(toward, dataset.sources)}")
+        offset = sample.from_target(fit, dataset.sources[toward])
+        rows, side = rows & ~np.isnan(offset), np.where(offset < 0, -1, 1)
+        values = Pair(values.observed * side, values.predicted * side[:, None])
+        label = f"error toward {toward}"
+        ax.axvline(np.abs(offset[rows]).mean(), color=MARK, lw=1, ls="--", label="source")
+    axis = dataset.axes[0]
+    reach = axis.high if axis.periodic else max(np.abs(values.observed).max(), axis.span / 20)
+    _histograms(ax, values.of(rows), _edges(values.of(rows), -reach, reach), label)
+    return ax
+
+
+def times(
+    fit: TableFit, *, where: Where = None, participant: Any = None, ax: Axes | None = None
+) -> Axes:
+    """The distribution of response times, up to a little past the table's 99th percentile."""
+    ax, values = canvas.axes(ax), sample.times(fit).of(sample.select(fit, where, participant))
+    edges = _edges(values, 0, 1.1 * float(np.quantile(fit.dataset.rt, 0.99)))
+    _histograms(ax, values, edges, "response time (s)")
+    return ax
+
+
+def time_quantiles(
+    fit: TableFit, *, where: Where = None, participant: Any = None, ax: Axes | None = None
+) -> Axes:
+    """The 10, 30, 50, 70 and 90% quantiles of time, in bins of error size with equal counts.
+
+    Rising dots are slow errors. Without a target, the bins are of the response itself.
+    """
+    ax, rows = canvas.axes(ax), sample.select(fit, where, participant)
+    known = sample.has_target(fit)
+    sizes, rts = (
+        (sample.error_sizes if known else sample.responses)(fit).of(rows),
+        sample.times(fit).of(rows),
+    )
+    if sizes.observed.ndim > 1:
+        sizes = Pair(sizes.observed[..., 0], sizes.predicted[..., 0])
+    bins = int(np.clip(len(rts.observed) // 40, 1, 5))
+    cuts = np.unique(np.quantile(sizes.observed, np.arange(1, bins) / bins))
+    if not fit.dataset.axes:
+        cuts = np.array([0.5])
+        ax.set_xticks([0, 1], ["correct", "error"])
+    observed_bin, predicted_bin = (np.searchsorted(cuts, size) for size in sizes)
+    filled = np.intersect1d(observed_bin, predicted_bin)
+    middles = [np.median(sizes.observed[observed_bin == index]) for index in filled]
+    styles: list[dict[str, Any]] = [
+        {
+            "ls": "",
+            "marker": "o",
+            "ms": 4.5,
+            "color": OBSERVED,
+            "mec": MARK,
+            "mew": 0.5,
+            "zorder": 3,
+        },
+        {"marker": "_", "lw": 1.4, "color": PREDICTED},
+    ]
+    for rt, bin_of, style in zip(rts, (observed_bin, predicted_bin), styles, strict=True):
+        ax.plot(middles, [np.quantile(rt[bin_of == index], QUANTILES) for index in filled], **style)
+    ax.set(
+        xlabel="size of error" if known else plain(fit.dataset.columns[0]),
+        ylabel="time quantiles (s)",
+    )
+    return ax
+
+
+def needs_slant(names: list[str]) -> bool:
+    """Whether these names would collide if written level under one plot."""
+    return max(map(len, names)) * len(names) > 36
+
+
+def estimates(fit: TableFit, parameter: str, *, ax: Axes | None = None) -> Axes:
+    """Each participant's estimate of `parameter` in each condition, with its 95% interval.
+
+    Flagged estimates are hollow, and have no interval.
+    """
+    ax, table = canvas.axes(ax), fit.estimates
+    if parameter not in set(table.parameter):
+        raise InputError(f"No estimate of {parameter!r}. {suggestion(parameter, table.parameter)}")
+    table = table[table.parameter == parameter]
+    conditions = fit.conditions(parameter)
+    people = {who: index for index, who in enumerate(fit.participants)}
+    spread = 0.6 * ((table.participant.map(people) + 0.5) / len(people) - 0.5)
+    x = table.condition.map(conditions.index).to_numpy(float) + spread.to_numpy(float)
+    sound = (table.flag == "").to_numpy()
+    ax.vlines(x[sound], table.lower[sound], table.upper[sound], color=OBSERVED, lw=1.2)
+    ax.plot(x[sound], table.estimate[sound], "o", color=PREDICTED, ms=3.5)
+    ax.plot(x[~sound], table.estimate[~sound], "o", color=MARK, mfc="none", ms=3.5)
+    slant: dict[str, Any] = {"rotation": 30, "ha": "right"} if needs_slant(conditions) else {}
+    ax.set_xticks(range(len(conditions)), map(plain, conditions), **slant)
+    ax.set(ylabel=plain(parameter), xlim=(-0.5, len(conditions) - 0.5))
+    return ax

@@ -1,0 +1,148 @@
+"""The report: one HTML page that needs no other file."""
+
+import base64
+import dataclasses
+import io
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from importlib import metadata, resources
+from typing import Any, NamedTuple
+
+import jinja2
+import matplotlib
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from gsrjax.report import fit_plots, sample
+from gsrjax.study.results import FIXED, TableFit, cell_numbers, condition_names
+
+MAX_CONDITIONS = 24
+MAX_TABLE_ROWS = 3000
+_STYLE: Any = {"font.size": 9, "svg.fonttype": "none", "svg.hashsalt": "", "text.usetex": False}
+
+
+class Panel(NamedTuple):
+    title: str
+    image: str
+
+
+def _image(
+    drawings: Sequence[Callable[..., Any]], legend: bool = True, slanted: bool = False
+) -> str:
+    """A row of plots, as an SVG in a data address. Fixed margins are far quicker than a layout."""
+    columns = max(len(drawings), 3)
+    figure = Figure(figsize=(3.5 * columns, 3.2 if slanted else 2.5))
+    margins = {
+        "left": 0.2 / columns,
+        "right": 0.99,
+        "top": 0.95,
+        "bottom": 0.36 if slanted else 0.19,
+    }
+    grid = figure.add_gridspec(1, columns, wspace=0.27, **margins)  # type: ignore[arg-type]
+    for index, draw in enumerate(drawings):
+        ax = draw(ax=figure.add_subplot(grid[index]))
+        ax.locator_params(axis="y", nbins=4)
+        if legend and index == 0:
+            ax.legend(frameon=False, fontsize="small", loc="upper left", handlelength=1.2)
+    buffer = io.BytesIO()
+    with warnings.catch_warnings():
+        warnings.filterwarnings(
+            "ignore", "Glyph|Matplotlib currently"
+        )  # the browser's fonts draw text
+        figure.savefig(buffer, format="svg", dpi=130, metadata={"Date": None, "Creator": None})
+    return "data:image/svg+xml;base64," + base64.b64encode(buffer.getvalue()).decode()
+
+
+def _conditions(fit: TableFit) -> list[tuple[str, np.ndarray]]:
+    """The trials of each crossing of the formulas' factors or, if too many, of each level."""
+    variables, designs = fit.dataset.variables, fit.specification.designs.values()
+    factors = list(
+        dict.fromkeys(f for design in designs for f in design.formula.factors(variables))
+    )
+    crossed = cell_numbers(variables, factors).max() < MAX_CONDITIONS
+    found = []
+    for group in [factors] if crossed else [[factor] for factor in factors]:
+        cell = cell_numbers(variables, group)
+        first = np.unique(cell, return_index=True)[1]
+        names = condition_names(variables.iloc[first][group], group) if group else ["All trials"]
+        found += [(name, cell == index) for index, name in enumerate(names)]
+    return found
+
+
+def _condition_panels(fit: TableFit, conditions: list[tuple[str, np.ndarray]]) -> Iterator[Panel]:
+    plots: list[Any] = [fit_plots.responses, fit_plots.times, fit_plots.time_quantiles]
+    axes = fit.dataset.axes
+    if axes and fit.dataset.target is not None and not (len(axes) == 1 and axes[0].periodic):
+        plots.insert(1, fit_plots.errors)
+    for name, rows in conditions:
+        image = _image([partial(plot, fit, where=rows) for plot in plots])
+        yield Panel(f"{name} ({rows.sum():,} trials)", image)
+
+
+def _source_panels(fit: TableFit) -> Iterator[Panel]:
+    """Errors toward each source, split by how far it lies from the target."""
+    if len(fit.dataset.axes) != 1 or not sample.has_target(fit):
+        return
+    for name, places in fit.dataset.sources.items():
+        distance = np.abs(sample.from_target(fit, places))
+        present = ~np.isnan(distance)
+        if not present.any():
+            continue
+        step = np.round(distance / fit.dataset.axes[0].span * 90)
+        if len(np.unique(step[present])) > 5:
+            step = np.searchsorted(np.quantile(distance[present], (0.25, 0.5, 0.75)), distance)
+        groups = [present & (step == value) for value in np.unique(step[present])]
+        means = ", ".join(f"{distance[rows].mean():.3g}" for rows in groups)
+        image = _image([partial(fit_plots.errors, fit, toward=name, where=rows) for rows in groups])
+        yield Panel(f"{name}, at a mean distance from the target of {means}", image)
+
+
+def _estimate_images(fit: TableFit) -> Iterator[str]:
+    names = fit.estimates.parameter[fit.estimates.flag != FIXED].unique().tolist()
+    names = [name for name in names if len(fit.conditions(name)) <= MAX_CONDITIONS]
+    columns = 3 if len(names) in (3, 5, 6) else 4
+    for start in range(0, len(names) if len(fit.participants) > 1 else 0, columns):
+        row = names[start : start + columns]
+        slanted = any(fit_plots.needs_slant(fit.conditions(name)) for name in row)
+        yield _image([partial(fit_plots.estimates, fit, name) for name in row], False, slanted)
+
+
+def _settings(fit: TableFit) -> Iterator[tuple[str, str]]:
+    for field in dataclasses.fields(fit.options):
+        value = getattr(fit.options, field.name)
+        if field.name == "space" and value is not None:
+            yield (
+                "space",
+                f"{type(value).__name__}, keeping {value.similarity_kept():.0%} of its similarity",
+            )
+        elif field.name != "progress" and str(value) not in ("None", "()", "[]", "{}"):
+            yield field.name, getattr(value, "__name__", None) or str(value)
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, float):
+        return "" if np.isnan(value) else f"{value:.3f}" if abs(value) < 100 else f"{value:.1f}"
+    return {True: "yes", False: "NO"}[value] if isinstance(value, bool) else str(value)
+
+
+def render(fit: TableFit, comparison: pd.DataFrame | None = None, title: str | None = None) -> str:
+    """The page for `fit`, with the table of `gsrjax.compare` if one is given."""
+    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
+    environment.filters["cell"] = _cell
+    template = resources.files(__package__).joinpath("page.html").read_text("utf-8")
+    conditions = _conditions(fit)
+    with matplotlib.rc_context(_STYLE):
+        return environment.from_string(template).render(
+            fit=fit,
+            title=title or fit.name,
+            comparison=comparison,
+            settings=list(_settings(fit)),
+            estimate_images=list(_estimate_images(fit)),
+            conditions=list(_condition_panels(fit, conditions[:MAX_CONDITIONS])),
+            hidden=max(len(conditions) - MAX_CONDITIONS, 0),
+            sources=list(_source_panels(fit)),
+            most=MAX_TABLE_ROWS,
+            version=metadata.version("gsrjax"),
+        )

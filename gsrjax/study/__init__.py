@@ -1,0 +1,1 @@
+"""From a table of trials to tables of estimates."""

@@ -1,0 +1,121 @@
+"""The trials to fit, as clean arrays in the user's own units."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from gsrjax.spaces import FiniteSet
+from gsrjax.spaces.axes import AbstractAxis
+from gsrjax.study import geometry as geometries
+from gsrjax.study import units
+from gsrjax.study.errors import InputError, listing
+from gsrjax.study.formulas import Formula
+from gsrjax.study.options import Columns, Options
+from gsrjax.study.table import Data, Table, as_list, label
+
+EVERYONE = "all"
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """One entry a trial. Responses, targets and sources have a last axis of 2 on a surface."""
+
+    geometry: geometries.Geometry
+    columns: list[str]
+    """The names of the response's columns."""
+    row: np.ndarray
+    """Each trial's row in the file, or its index in the data frame."""
+    participant: np.ndarray
+    response: np.ndarray
+    rt: np.ndarray
+    target: np.ndarray | None
+    sources: dict[str, np.ndarray]
+    variables: pd.DataFrame
+    """The columns that formulas use."""
+    left_out: dict[str, int]
+
+    @property
+    def axes(self) -> tuple[AbstractAxis, ...]:
+        return geometries.axes_of(self.geometry)
+
+    @property
+    def alternatives(self) -> list[str]:
+        """The names of a finite set's alternatives; none on a continuum."""
+        return _alternatives(self.geometry)
+
+
+def _alternatives(geometry: geometries.Geometry) -> list[str]:
+    if not isinstance(geometry, FiniteSet):
+        return []
+    return [label(name) for name in geometry.labels or range(geometry.size)]
+
+
+def _names(table: Table, columns: Columns) -> list[str]:
+    """One column, or a pair given as a sequence or as ``"x,y"``."""
+    if isinstance(columns, str) and columns.count(",") == 1 and columns not in table.frame:
+        columns = columns.split(",")
+    return [table.column(name) for name in as_list(columns)]
+
+
+def _located(table: Table, names: list[str], geometry: geometries.Geometry) -> np.ndarray:
+    """The columns' values as places in the space; NaN where missing."""
+    axes, alternatives = geometries.axes_of(geometry), _alternatives(geometry)
+    if len(names) != max(len(axes), 1):
+        raise InputError(f"{listing(names)} must be as many columns as the response has.")
+    if axes:
+        values = [units.check_values(table, n, axis) for n, axis in zip(names, axes, strict=True)]
+        return values[0] if len(axes) == 1 else np.stack(values, -1)
+    labels = pd.Series(table.labels(names[0]))
+    known = {name: float(index) for index, name in enumerate(alternatives)}
+    as_numbers = pd.to_numeric(labels, errors="coerce").astype(float).map(label)  # 2.0 is 2
+    indices = labels.map(known).fillna(as_numbers.map(known)).to_numpy(float)
+    unknown = np.isnan(indices) & (labels != "").to_numpy()
+    table.refuse(names[0], unknown, f"is not one of the alternatives: {listing(alternatives)}.")
+    return indices
+
+
+def load(data: Data, options: Options, formulas: Sequence[Formula]) -> Dataset:
+    """Select, check and convert the trials. Every row left out is counted, with its reason."""
+    wanted = [part for name in as_list(options.response) for part in str(name).split(",")]
+    table = Table(data, [*wanted, options.rt], options.missing)
+    response = _names(table, options.response)
+    target = [] if options.target is None else _names(table, options.target)
+    sources = [_names(table, source) for source in as_list(options.sources)]
+    predictors = list(dict.fromkeys(name for formula in formulas for name in formula.columns))
+    if len({source[0] for source in sources}) < len(sources):
+        raise InputError("A column is given as a --source twice.")
+    geometry = geometries.from_options(options, response)
+
+    table.keep_where(options.where or {})
+    for names in filter(None, (response, target)):
+        absent = np.isnan(_located(table, names, geometry)).reshape(len(table), -1).any(1)
+        table.drop(absent, f"{' or '.join(names)} is missing")
+    table.drop(np.isnan(table.numbers(options.rt)), f"{options.rt} is missing")
+    if options.participant is not None:
+        table.drop(table.labels(options.participant) == "", f"{options.participant} is missing")
+    for name in predictors:
+        table.drop(table.variable(name).isna().to_numpy(), f"{name} is missing")
+
+    for index, axis in enumerate(geometries.axes_of(geometry)):
+        if axis.periodic:
+            angles = {
+                names[index]: table.numbers(names[index]) for names in (response, target) if names
+            }
+            units.check_period(angles, axis, (options.period, options.space) != (None, None))
+    everyone = np.full(len(table), EVERYONE, object)
+    return Dataset(
+        geometry=geometry,
+        columns=response,
+        row=table.frame.index.to_numpy(),
+        participant=everyone if options.participant is None else table.labels(options.participant),
+        response=_located(table, response, geometry),
+        rt=units.seconds(table, options.rt, options.rt_unit),
+        target=_located(table, target, geometry) if target else None,
+        sources={names[0]: _located(table, names, geometry) for names in sources},
+        variables=pd.DataFrame(
+            {n: table.variable(n) for n in predictors}, pd.RangeIndex(len(table))
+        ),
+        left_out=table.left_out,
+    )

@@ -1,0 +1,144 @@
+"""From the options to a response space, and the parameters that shape it."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import equinox as eqx
+import numpy as np
+
+from gsrjax import spaces
+from gsrjax.inference import links
+from gsrjax.inference.parameters import Parameter
+from gsrjax.spaces import AbstractSpace, Circle, FiniteSet, Ring, intervals
+from gsrjax.spaces.axes import AbstractAxis, Loop, Segment
+from gsrjax.spaces.kernels import Kernel
+from gsrjax.spaces.manifold import AbstractManifold
+from gsrjax.study import units
+from gsrjax.study.errors import InputError
+from gsrjax.study.options import Options
+from gsrjax.study.table import as_list
+
+
+class Family(eqx.Module):
+    """Spaces on the same axes that differ only in their widths and their warp's exponent."""
+
+    axes: tuple[AbstractAxis, ...]
+    widths: tuple[str, ...] = eqx.field(static=True)
+    """The name of each axis's width. On a plane they are one name."""
+    dim: int = eqx.field(static=True)
+    kernel: Kernel = eqx.field(static=True)
+    references: tuple[float, ...] | None = eqx.field(static=True)
+
+    def __call__(self, values: Mapping[str, Any], scaling: str = "classical") -> AbstractSpace:
+        if len(self.axes) == 1:
+            return self._line(0, values, self.dim, scaling)
+        if self.widths[0] != self.widths[1]:
+            if scaling != "classical":
+                raise InputError("A torus or a cylinder can have classical scaling only.")
+            first, second = (self._line(index, values, 8, scaling) for index in range(2))
+            return spaces.product(first, second, self.dim)
+        low, high = zip(*((axis.low, axis.high) for axis in self.axes), strict=True)
+        step = min(axis.resolution for axis in self.axes if isinstance(axis, Segment))
+        width = values[self.widths[0]]
+        return spaces.plane(low, high, width, self.dim, step, kernel=self.kernel, scaling=scaling)
+
+    def _line(
+        self, index: int, values: Mapping[str, Any], dim: int, scaling: str
+    ) -> AbstractManifold:
+        axis, width = self.axes[index], values[self.widths[index]]
+        shared: dict[str, Any] = {"kernel": self.kernel, "scaling": scaling}
+        if not isinstance(axis, Segment):
+            return spaces.ring(width, dim, axis.span, **shared)
+        warp = (
+            spaces.cyclical_power(values["exponent"], self.references) if self.references else None
+        )
+        return spaces.interval(
+            axis.low, axis.high, width, dim, axis.resolution, warp=warp, **shared
+        )
+
+    def parameters(self) -> dict[str, Any]:
+        """Each width, bounded to where it still changes the space, and any exponent."""
+        found: dict[str, Any] = {}
+        for name in dict.fromkeys(self.widths):
+            own = [a for a, width in zip(self.axes, self.widths, strict=True) if width == name]
+            spans = [axis.span for axis in own]
+            if own[0].periodic:
+                low, high = (radians / (2 * math.pi) * spans[0] for radians in (0.1, 3.0))
+            else:
+                low, high = intervals.WIDTHS.least * max(spans), min(spans)
+                if low >= high / 2:
+                    raise InputError("A plane's sides must be in one unit, and within 25 to 1.")
+            start = low * (high / low) ** 0.55
+            idle = self.dim == 2 and own[0].periodic  # two dimensions are a circle at any width
+            found[name] = (
+                start if idle else Parameter(start, links.bounded(low, high, geometric=True))
+            )
+        if self.references:
+            found["exponent"] = Parameter(1.0, links.bounded(0.1, 10, geometric=True))
+        return found
+
+
+Geometry = Family | AbstractSpace
+
+
+def axes_of(geometry: Geometry) -> tuple[AbstractAxis, ...]:
+    """The axes of a continuous response; none for a choice among alternatives."""
+    if isinstance(geometry, Family | AbstractManifold):
+        return geometry.axes
+    return (Loop(geometry.period),) if isinstance(geometry, Circle) else ()
+
+
+def turns_freely(geometry: Geometry) -> bool:
+    """Whether the space is a ring on which only differences between angles matter."""
+    if isinstance(geometry, Family | Ring):
+        return len(geometry.axes) == 1 and geometry.axes[0].periodic and geometry.dim % 2 == 0
+    return isinstance(geometry, Circle)
+
+
+def _refuse_given(options: Options, names: tuple[str, ...], reason: str) -> None:
+    for name in names:
+        if getattr(options, name) is not None:
+            raise InputError(f"--{name} does not apply: {reason}.")
+
+
+def from_options(options: Options, columns: list[str]) -> Geometry:
+    """The space that `options` describe, for a response held in `columns`."""
+    shaping = ("range", "resolution", "references", "kernel", "scaling")
+    if options.model == "cdm":
+        _refuse_given(options, (*shaping, "space"), "the CDM lies on a circle; use --model gsr")
+        if options.dim not in (None, 2) or len(columns) != 1 or len(as_list(options.period)) > 1:
+            raise InputError("The CDM has 2 dimensions and one angle a trial; use --model gsr.")
+        return Circle(units.period(*as_list(options.period) or ["2pi"]))
+    if options.space is not None:
+        _refuse_given(options, (*shaping, "period", "dim"), "a ready-made space was given")
+        if not isinstance(options.space, AbstractManifold | FiniteSet) or options.space.batch_shape:
+            raise InputError("space must be one continuum or one finite set, from gsrjax.spaces.")
+        if len(columns) != max(len(axes_of(options.space)), 1):
+            raise InputError(f"This space does not have responses of {len(columns)} columns.")
+        return options.space
+
+    ranges = np.asarray(as_list(options.range), float)
+    if ranges.size and ranges.shape[-1:] != (2,):
+        raise InputError(f"--range takes a low and a high value; got {options.range!r}.")
+    axes: list[AbstractAxis] = [Loop(units.period(p)) for p in as_list(options.period)]
+    axes += [Segment(low, high, options.resolution) for low, high in ranges.reshape(-1, 2)]
+    axes = axes or [Loop(2 * math.pi)]
+    if len(axes) != len(columns):
+        raise InputError(
+            f"The response has {len(columns)} column(s), so give {len(columns)} of --period and "
+            "--range in all: one for each column."
+        )
+    if not ranges.size:
+        _refuse_given(options, ("resolution", "references"), "there is no --range")
+    plane = ranges.size == 4
+    if plane:
+        _refuse_given(options, ("references",), "a plane has no warp")
+    widths = tuple("width" if plane or len(axes) == 1 else f"width_{name}" for name in columns)
+    dim = options.dim if options.dim is not None else 4 if len(axes) == 1 else 10 if plane else 8
+    references = None if options.references is None else tuple(map(float, options.references))
+    if references and not all(axes[-1].low <= point <= axes[-1].high for point in references):
+        raise InputError(f"--references must lie in the range, {axes[-1].domain}.")
+    if references:  # the ends of a scale are reference points too
+        references = tuple(sorted({axes[-1].low, *references, axes[-1].high}))
+    return Family(tuple(axes), widths, dim, options.kernel or "gaussian", references)

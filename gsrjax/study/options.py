@@ -1,0 +1,81 @@
+"""What a table-level fit can be told."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from gsrjax.spaces import AbstractSpace
+from gsrjax.spaces.kernels import Kernel
+
+MODELS = ("cdm", "gsr")
+Columns = str | Sequence[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """The keywords of `gsrjax.fit`. Each matches the command-line option of the same name.
+
+    Attributes
+    ----------
+    model
+        ``"cdm"`` or ``"gsr"``.
+    response, rt
+        Column names. A response on a surface has two columns, ``("x", "y")`` or ``"x,y"``, and
+        so have its target and each source.
+    rt_unit
+        ``"s"`` or ``"ms"``. If left out, times must look like seconds.
+    participant
+        A column whose labels are each fitted apart.
+    target
+        The column that the drift points to. Without one, the target is at 0, so responses and
+        sources are errors from it. On a scale that does not surround 0, it is fitted instead.
+    sources
+        Columns of other stimuli, each with a fitted strength named ``strength_<column>``. A
+        missing source adds nothing.
+    period
+        For angles: a number, ``"pi"`` or ``"2pi"`` (the default). Two make a torus.
+    range, resolution
+        For a bounded scale: ``(low, high)``, and the step that responses are recorded to. Two
+        ranges make a plane; a period and a range make a cylinder, with the angle first.
+    references
+        Reference points of a cyclical power warp on a scale. Its ``exponent`` is fitted.
+    space
+        Any ready-made space, such as one from `gsrjax.spaces.from_matrix`, in place of all the
+        options that describe one.
+    dim, kernel, scaling
+        As for the spaces. `dim` is 4 on a ring or a scale, 10 on a plane and 8 on a product.
+    missing
+        Values that mark an empty cell, such as ``-999``.
+    where
+        ``{column: value}`` or ``{column: [values]}``: only those trials are fitted.
+    formulas
+        Such as ``"threshold ~ C(isSpeed)"``, on the parameter's link scale. A formula, even
+        ``"drift_sd ~ 1"``, frees a parameter that is fixed by default.
+    fix
+        ``{parameter: value}``, such as ``{"lapse": 0}``.
+    starts, seed, progress
+        As for `gsrjax.maximize_likelihood`.
+    """
+
+    model: str
+    response: Columns
+    rt: str
+    rt_unit: str | None = None
+    participant: str | None = None
+    target: Columns | None = None
+    sources: str | Sequence[Columns] = ()
+    period: float | str | Sequence[float | str] | None = None
+    range: Sequence[float] | Sequence[Sequence[float]] | None = None
+    resolution: float | None = None
+    references: Sequence[float] | None = None
+    space: AbstractSpace | None = None
+    dim: int | None = None
+    kernel: Kernel | None = None
+    scaling: str | None = None
+    missing: Any = None
+    where: Mapping[str, Any] | None = None
+    formulas: str | Sequence[str] = ()
+    fix: Mapping[str, float] | None = None
+    starts: int = 5
+    seed: int = 0
+    progress: bool = True

@@ -1,0 +1,82 @@
+"""Catching columns that are in other units than the options say."""
+
+import math
+
+import numpy as np
+
+from gsrjax.spaces.axes import AbstractAxis
+from gsrjax.study.errors import InputError
+from gsrjax.study.table import Table
+
+_PERIODS = {"pi": math.pi, "2pi": 2 * math.pi}
+_ENOUGH = 20  # fewer trials than this say little about units
+
+
+def period(value: float | str) -> float:
+    """A period given as a number, ``"pi"`` or ``"2pi"``."""
+    try:
+        number = _PERIODS.get(str(value).casefold().replace("*", "")) or float(value)
+    except (TypeError, ValueError):
+        number = math.nan
+    if not 0 < number < math.inf:
+        raise InputError(f"--period must be 180, 360, pi, 2pi or a positive number; got {value!r}.")
+    return number
+
+
+def seconds(table: Table, column: str, unit: str | None) -> np.ndarray:
+    """The response times in seconds. With no `unit`, they must look like seconds."""
+    if unit not in (None, "s", "ms"):
+        raise InputError(f"--rt-unit must be s or ms; got {unit!r}.")
+    times = table.numbers(column)
+    table.refuse(
+        column, times <= 0, "is not a positive time. If it marks a gap, give it as --missing."
+    )
+    median = np.median(times)
+    if unit is None and median > 60:
+        raise InputError(
+            f"Column {column!r} has a median of {median:g}, which looks like milliseconds. "
+            "Give --rt-unit ms, or --rt-unit s if those really are seconds."
+        )
+    if unit == "ms" and median < 30:
+        raise InputError(
+            f"Column {column!r} has a median of {median:g}, which is too fast for milliseconds. "
+            "Give --rt-unit s."
+        )
+    return times / 1000 if unit == "ms" else times
+
+
+def check_values(table: Table, column: str, axis: AbstractAxis) -> np.ndarray:
+    """The column's numbers, which must lie on `axis` wherever they are not missing."""
+    values = table.numbers(column)
+    present = ~np.isnan(values)
+    if not axis.periodic:
+        fault = f"lies outside the range, {axis.domain}. Change --range, or give it as --missing."
+        table.refuse(column, present & ~axis.contains(values), fault)  # type: ignore[arg-type]
+        return values
+    table.refuse(
+        column,
+        np.abs(values) > 2.001 * axis.span,
+        f"is over twice the period of {axis.span:.4g}. For degrees give --period 360 (180 for "
+        "orientations). If it marks a gap, give it as --missing.",
+    )
+    return values
+
+
+def check_period(columns: dict[str, np.ndarray], axis: AbstractAxis, stated: bool) -> None:
+    """Refuse angles that fill only a sliver, or just half, of the circle that the period sets.
+
+    `columns` holds the responses, and the targets if there are any.
+    """
+    values, names = np.concatenate(list(columns.values())), " and ".join(map(repr, columns))
+    if len(np.unique(values)) < _ENOUGH:
+        return
+    if axis.span >= 90 and np.abs(values).max() <= 2 * math.pi + 0.01:
+        raise InputError(
+            f"All of {names} lies within 2pi of 0, which looks like radians, but the period is "
+            f"{axis.span:g}. Give --period 2pi (pi for orientations)."
+        )
+    if not stated and 0.9 * math.pi < np.ptp(values) < math.pi + 0.01:
+        raise InputError(
+            f"The values of {names} fill just half a circle. Give --period pi if they are "
+            "orientations, or --period 2pi if they are not."
+        )
