@@ -70,6 +70,7 @@ def maximize_likelihood(
         desc="Fitting",
         unit="start",
         delay=1,
+        mininterval=0.5,
         leave=False,
         disable=not progress,
     )

@@ -22,11 +22,6 @@ from gsrjax.likelihoods import rays
 from gsrjax.special import quadrature
 
 
-def node_count(normals: int) -> int:
-    """How many nodes cover the directions normal to the space."""
-    return {1: 2, 2: 32, 3: 96}.get(normals, 192 if normals <= 8 else 384)
-
-
 class Neighbourhood(NamedTuple):
     """The geometry around one response."""
 
@@ -39,27 +34,31 @@ class Neighbourhood(NamedTuple):
     rivals: Float[Array, "rivals dim"]
     bulge: Float[Array, "rivals dim"] | None
     """For rivals sampled from a continuum: by how much it bulges out between them, on average."""
-    exact_reach: Callable[[Array], Array | None] = lambda directions: None
+    exact_reach: Callable[[Callable[[int], Array]], Array | None] = lambda coordinate: None
 
 
 class _Directions(NamedTuple):
-    """Nodes for ``u``, in the coordinates of the normals: ``scale * (fixed + shift * rho)``.
+    """Nodes for ``u``, in the coordinates of the normals: ``scale (fixed + rho) + rho``.
 
-    Keeping these apart lets trials that share their geometry share the products with `fixed`.
+    Kept apart, these need no array with an entry for each trial, node and coordinate.
     """
 
     fixed: Float[Array, "normals nodes"]
     rho: Float[Array, " normals"]
     scale: Float[Array, " nodes"]
-    shift: Float[Array, " nodes"]
     weights: Float[Array, " nodes"]
 
     def dot(self, vectors: Float[Array, "... normals"]) -> Float[Array, "... nodes"]:
-        return self.scale * (vectors @ self.fixed + self.shift * (vectors @ self.rho)[..., None])
+        return self.combine(vectors @ self.fixed, (vectors @ self.rho)[..., None])
+
+    def combine(self, with_fixed: Array, with_rho: Array) -> Array:
+        return self.scale * (with_fixed + with_rho) + with_rho
 
 
-def log_integral(around: Neighbourhood, kappa: Float[Array, " dim"]) -> Float[Array, ""]:
-    """Log of the integral, per unit of position along each of the free axes."""
+def log_integral(
+    around: Neighbourhood, kappa: Float[Array, " dim"], nodes: int
+) -> Float[Array, ""]:
+    """Log of the integral, per unit of position along each free axis, with `nodes` for ``u``."""
     free = len(around.tangents)
     along, normals, area = _frame(around)
     dim, axial, sideways = len(normals), kappa @ around.point, normals @ kappa
@@ -75,11 +74,11 @@ def log_integral(around: Neighbourhood, kappa: Float[Array, " dim"]) -> Float[Ar
         bending = jnp.einsum("ia,abn,jb->ijn", inverse, bending, inverse)
         mean = jnp.trace(bending) / free
         pull = pull - 0.2 * mean / jnp.sqrt(1 + mean @ mean)
-    directions = _directions(around, normals, pull)
+    directions = _directions(around, normals, pull, nodes)
     curvatures = _eigenvalues(directions.dot(bending))
-    reach = around.exact_reach(directions.dot(normals.T).T)
+    reach = around.exact_reach(lambda axis: directions.dot(normals[:, axis]))
     if reach is None:
-        reach = _rival_reach(around, normals, directions)
+        reach = _rival_reach(*_limits(around, normals), directions)
         reach = jnp.maximum(reach, curvatures[0]) if free else reach  # the nearest rivals of all
     bundle = rays.Bundle(axial, directions.dot(sideways), curvatures)
     return jnp.log(area) + rays.log_integral(bundle, reach, directions.weights, sideways)
@@ -111,67 +110,69 @@ def _frame(around: Neighbourhood) -> tuple[Array, Array, Array]:
     return frame[: len(around.tangents)], frame[len(around.tangents) :], area
 
 
-def _directions(around: Neighbourhood, normals: Array, pull: Array) -> _Directions:
+def _directions(around: Neighbourhood, normals: Array, pull: Array, count: int) -> _Directions:
     dim, held = len(normals), len(around.outward)
-    nodes, weight = quadrature.sphere_nodes(dim, node_count(dim), held)
-    fixed = jnp.asarray(nodes.T, normals.dtype)
-    ones = jnp.ones(len(nodes), fixed.dtype)
-    weights = weight * ones
+    nodes, weight = quadrature.sphere_nodes(dim, count, held)
+    units = jnp.asarray(nodes.T, normals.dtype)
+    weights = jnp.full(len(nodes), weight, units.dtype)
     if held == 2:  # at a corner, open the quadrant to the wedge that both edges allow
         along, across = normals[:2] @ around.outward[1]
         stretch = jnp.arctan2(across, -along) / (jnp.pi / 2)
-        angle = stretch * jnp.arctan2(fixed[0], fixed[1])
-        turned = jnp.hypot(fixed[0], fixed[1]) * jnp.stack([jnp.sin(angle), jnp.cos(angle)])
-        fixed, weights = fixed.at[:2].set(turned), weights * stretch
+        angle = stretch * jnp.arctan2(units[0], units[1])
+        turned = jnp.hypot(units[0], units[1]) * jnp.stack([jnp.sin(angle), jnp.cos(angle)])
+        units, weights = units.at[:2].set(turned), weights * stretch
     if dim <= 2:
-        return _Directions(fixed, jnp.zeros(dim, fixed.dtype), ones, 0 * ones, weights)
+        return _Directions(units, jnp.zeros(dim, units.dtype), jnp.ones_like(weights), weights)
     pull = jnp.where(jnp.arange(dim) < held, 0, pull)  # which keeps the outward side outward
     rho = pull / (1 + jnp.sqrt(1 + pull @ pull))
-    shift = 2 * (1 + rho @ fixed) / (1 - rho @ rho)
-    scale = 1 / (shift - 1)
-    return _Directions(fixed, rho, scale, shift, weights * scale ** (dim - 1))
+    scale = (1 - rho @ rho) / (1 + rho @ rho + 2 * rho @ units)
+    return _Directions(units, rho, scale, weights * scale ** (dim - 1))
 
 
-def _rival_reach(around: Neighbourhood, normals: Array, directions: _Directions) -> Array:
-    """The reach along each direction, as far as the listed rivals limit it."""
-    offset = around.rivals - around.point
-    gap = jnp.sum(offset**2, -1) / 2  # 1 - y . z, without cancellation
-    distinct = gap > jnp.sqrt(jnp.finfo(gap.dtype).eps) / 16
+def _limits(around: Neighbourhood, normals: Array) -> tuple[Float[Array, "normals rivals"], Array]:
+    """Each rival's ``z / (1 - y . z)``, and whether it is distinct from the response itself."""
+    gap, lateral = 1 - around.rivals @ around.point, normals @ around.rivals.T
+    distinct = gap > jnp.sqrt(jnp.finfo(gap.dtype).eps) / 8
     gap = jnp.where(distinct, gap, 1)
     if around.bulge is not None:
         # Close rivals lie where the space is nearly straight, so their bulge is left out.
-        near = 400 * jnp.sum(around.bulge**2, -1)
-        bulge = around.bulge * (gap**2 / (gap**2 + near))[:, None]
-        offset, gap = offset + bulge, gap - bulge @ around.point
-    limits = (offset / gap[:, None]) @ normals.T
+        share = gap**2 / (gap**2 + 400 * jnp.sum(around.bulge**2, -1))
+        gap = gap - share * (around.bulge @ around.point)
+        lateral = lateral + share * (normals @ around.bulge.T)
+    return lateral / gap, distinct
+
+
+def _rival_reach(limits: Array, distinct: Array, directions: _Directions) -> Array:
+    """The reach along each direction, as far as the listed rivals limit it."""
     best = _nearest_rival(*jax.lax.stop_gradient((limits, distinct, directions)))
 
     def pick(rows: Array) -> Array:
         return rows.at[best].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
-    own = jnp.sum(pick(limits) * directions.fixed.T, -1)
-    return directions.scale * (own + directions.shift * pick(limits @ directions.rho))
+    chosen = pick(limits.T)
+    own = sum(chosen[:, axis] * fixed for axis, fixed in enumerate(directions.fixed))
+    return directions.combine(jnp.asarray(own), pick(directions.rho @ limits))
 
 
 def _nearest_rival(limits: Array, distinct: Array, directions: _Directions) -> Int[Array, " nodes"]:
-    """For each direction, the row of `limits` that has the greatest product with it.
+    """For each direction, the column of `limits` that has the greatest product with it.
 
-    XLA's `argmax` is ten times slower than its maximum. So each row's index is written over the
-    last bits of its single-precision score, and the maximum carries it along.
+    XLA's `argmax` is ten times slower than its maximum. So each rival's index is written over
+    the last bits of its single-precision score, and the maximum carries it along.
     """
-    limits, (fixed, rho, _, shift, _) = jax.tree.map(
-        lambda x: x.astype(jnp.float32), (limits, directions)
-    )
-    base = jnp.where(distinct[:, None], limits @ fixed, -1e30)
-    mask = 2 ** len(limits).bit_length() - 1
+    limits, single = jax.tree.map(lambda x: x.astype(jnp.float32), (limits, directions))
+    rows = [single.combine(fixed, rho) for fixed, rho in zip(single.fixed, single.rho, strict=True)]
+    mask = 2 ** len(distinct).bit_length() - 1
 
-    def keep_best(top: Array, row: tuple[Array, Array, Array]) -> tuple[Array, None]:
-        index, own, lean = row
-        score = ((own + shift * lean).view(jnp.int32) & ~mask | index).view(jnp.float32)
+    def keep_best(top: Array, rival: tuple[Array, Array, Array]) -> tuple[Array, None]:
+        index, limit, penalty = rival
+        score = sum((part * row for part, row in zip(limit, rows, strict=True)), penalty)
+        score = (score.view(jnp.int32) & ~mask | index).view(jnp.float32)
         return jnp.where(score > top, score, top), None
 
-    rows = (jnp.arange(len(limits), dtype=jnp.int32), base, limits @ rho)
-    top, _ = jax.lax.scan(keep_best, jnp.full_like(shift, -jnp.inf), rows, unroll=8)
+    penalties = jnp.where(distinct, 0, -1e30).astype(jnp.float32)
+    rivals = (jnp.arange(len(distinct), dtype=jnp.int32), limits.T, penalties)
+    top, _ = jax.lax.scan(keep_best, jnp.full_like(rows[0], -jnp.inf), rivals, unroll=8)
     return top.view(jnp.int32) & mask
 
 

@@ -7,28 +7,27 @@ interpolated.
 import itertools
 import math
 from collections.abc import Sequence
-from functools import cache, partial
+from functools import partial
 
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
 from gsrjax._batching import map_trials
-from gsrjax.likelihoods import cone
-from gsrjax.spaces import AbstractSpace, FiniteSet, Ring
+from gsrjax.likelihoods import cone, grids
+from gsrjax.spaces import AbstractSpace, FiniteSet
 from gsrjax.spaces.axes import Segment
 from gsrjax.spaces.manifold import AbstractManifold
 from gsrjax.special import splines
 from gsrjax.special.logspace import log_weighted_sum
 
-Q = dict(plane=6, grid=14, M=8, M2=5)
-_NODES_AT_ONCE = 2**15  # rays in one chunk of trials; more would spill out of the cache
+_NODES_AT_ONCE = 2**13  # rays in one chunk of trials; more would spill out of the cache
 
 
 def log_integral(
     space: AbstractSpace, kappa: Float[Array, "*#batch dim"], response: Array
 ) -> Array:
-    """Log of the integral of ``exp(kappa . x)`` over each response's fibre, per unit of response."""
+    """Log of the integral of ``exp(kappa . x)`` over each fibre, per unit of response."""
     if isinstance(space, FiniteSet):
         return _of_alternatives(space, kappa, space.index(response))
     if not isinstance(space, AbstractManifold):
@@ -52,20 +51,18 @@ def log_integral(
     )
 
 
-def _chunk(normals: int) -> int:
-    return _NODES_AT_ONCE // cone.node_count(normals)
-
-
 def _of_alternatives(space: FiniteSet, kappa: Array, index: Array) -> Array:
+    nodes = grids.direction_count(space, space.dim - 1)
+
     def one(space: FiniteSet, kappa: Array, index: Array) -> Array:
         none = space.vectors[:0]
         around = cone.Neighbourhood(
             space.vectors[index], none, none[:, None], none, space.vectors, None
         )
-        return cone.log_integral(around, kappa)
+        return cone.log_integral(around, kappa, nodes)
 
     def at(index: Array) -> Array:
-        return map_trials(one, (space, kappa, index), (2, 1, 0), _chunk(space.dim - 1))
+        return map_trials(one, (space, kappa, index), (2, 1, 0), _NODES_AT_ONCE // nodes)
 
     shared = jnp.broadcast_shapes(space.batch_shape, kappa.shape[:-1])
     if math.prod(jnp.broadcast_shapes(shared, index.shape)) <= space.size * math.prod(shared):
@@ -79,17 +76,16 @@ def _on_face(
 ) -> Array:
     """The integral per unit of position, for responses that lie at an end of the `held` axes."""
 
+    rays = grids.direction_count(space, space.dim - 1 - held.count(False))
+
     def at(position: Array) -> Array:
-        chunk = _chunk(space.dim - 1 - held.count(False))
-        return map_trials(partial(_at_position, held), (space, kappa, position), (0, 1, 1), chunk)
+        one = partial(_at_position, held, rays)
+        return map_trials(one, (space, kappa, position), (0, 1, 1), _NODES_AT_ONCE // rays)
 
     shared = jnp.broadcast_shapes(space.batch_shape, kappa.shape[:-1])
     trials = jnp.broadcast_shapes(shared, *(position.shape for position in positions))
-    grids = [
-        _interpolator(axis.periodic, _grid_size(space, index))
-        for index, axis in enumerate(space.axes)
-    ]
-    nodes = [np.arange(2.0) if h else grid[0] for h, grid in zip(held, grids, strict=True)]
+    tables = [grids.interpolator(space, index) for index in range(len(held))]
+    nodes = [np.arange(2.0) if h else table[0] for h, table in zip(held, tables, strict=True)]
     counts = [len(line) for line in nodes]
     if math.prod(trials) <= 2 * math.prod(counts) * math.prod(shared):
         return at(jnp.stack(jnp.broadcast_arrays(*positions), -1))
@@ -107,40 +103,13 @@ def _on_face(
         if held[index]:
             rows.append(positions[index].astype(int))
         else:
-            table = table @ jnp.asarray(grids[index][1].T, table.dtype)
+            table = table @ jnp.asarray(tables[index][1].T, table.dtype)
             between.append(positions[index] % 1 if space.axes[index].periodic else positions[index])
     return splines.evaluate(table, between, rows) if between else table[tuple(rows)]
 
 
-def _grid_size(space: AbstractManifold, index: int) -> int:
-    """Nodes along one axis of the table, enough for 0.01 nats a trial at ``|kappa|`` = 25."""
-    cycles = space.cycles[index]
-    if len(space.axes) == 2:
-        return int(Q["plane"] * (cycles + 1))
-    if isinstance(space, Ring) and space.dim % 2 == 0:
-        return 64 if space.dim <= 4 else max(42, int(7 * (cycles + 1)))
-    return int(Q["grid"] * (cycles + 1))
-
-
-@cache
-def _interpolator(periodic: bool, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Nodes, and the map from values there to a fine spline through their spectral interpolant."""
-    fine, index = np.linspace(0, 1, 6 * count + 1), np.arange(count)
-    if periodic:
-        nodes = index / count
-        harmonics = np.arange(count // 2 + 1)
-        weights = np.where((harmonics == 0) | (2 * harmonics == count), 1, 2) / count
-        waves = np.exp(2j * np.pi * fine[:, None] * harmonics) * weights
-        values = (waves @ np.exp(-2j * np.pi * harmonics[:, None] * nodes)).real
-    else:
-        nodes = (1 - np.cos(np.pi * (index + 0.5) / count)) / 2
-        basis = partial(np.polynomial.chebyshev.chebvander, deg=count - 1)
-        values = basis(2 * fine - 1) @ np.linalg.inv(basis(2 * nodes - 1))
-    return nodes, splines.fit(values)
-
-
 def _at_position(
-    held: tuple[bool, ...], space: AbstractManifold, kappa: Array, position: Array
+    held: tuple[bool, ...], nodes: int, space: AbstractManifold, kappa: Array, position: Array
 ) -> Array:
     position, kappa = space.seen_from(position, kappa)
     point, tangents, second = space.derivatives(position)
@@ -151,25 +120,7 @@ def _at_position(
         tangents[free],
         second[free][:, free],
         outward,
-        *_rivals(space, kappa.dtype),
+        *grids.rivals(space, kappa.dtype),
         space.exact_reach,
     )
-    return cone.log_integral(around, kappa)
-
-
-def _rivals(space: AbstractManifold, dtype: jnp.dtype) -> tuple[Array, Array]:
-    """A grid of the space's points, and how far the space bulges out between them.
-
-    The best point of a grid falls short of the best point of a curve by a 24th of the second
-    difference, on average. Adding that back removes the grid's bias.
-    """
-    counts = tuple(
-        int((Q["M"] if len(space.axes) == 1 else Q["M2"]) * (cycles + 1)) for cycles in space.cycles
-    )
-    points = space.point(jnp.asarray(space.grid(counts), dtype))
-    bulge = jnp.zeros_like(points)
-    for index, axis in enumerate(space.axes):
-        difference = 2 * points - jnp.roll(points, 1, index) - jnp.roll(points, -1, index)
-        inner = np.indices(counts)[index] % (counts[index] - 1) != 0
-        bulge = bulge + jnp.where(axis.periodic | inner[..., None], difference / 24, 0)
-    return points.reshape(-1, space.dim), bulge.reshape(-1, space.dim)
+    return cone.log_integral(around, kappa, nodes)

@@ -101,17 +101,23 @@ def errors(
     if len(dataset.axes) == 2:
         _cloud(ax, values.of(rows), [f"error in {name}" for name in dataset.columns])
         return ax
+    axis, middle = dataset.axes[0], 0.0
     if toward is not None:
         if toward not in dataset.sources:
             raise InputError(f"{toward!r} is not a source. {suggestion(toward, dataset.sources)}")
         offset = sample.from_target(fit, dataset.sources[toward])
         rows, side = rows & ~np.isnan(offset), np.where(offset < 0, -1, 1)
         values = Pair(values.observed * side, values.predicted * side[:, None])
-        label = f"error toward {toward}"
-        ax.axvline(np.abs(offset[rows]).mean(), color=MARK, lw=1, ls="--", label="source")
-    axis = dataset.axes[0]
-    reach = axis.high if axis.periodic else max(np.abs(values.observed).max(), axis.span / 20)
-    _histograms(ax, values.of(rows), _edges(values.of(rows), -reach, reach), label)
+        label, middle = f"error toward {toward}", np.abs(offset[rows]).mean() / 2
+        ax.axvline(2 * middle, color=MARK, lw=1, ls="--", label="source")
+    values = values.of(rows)
+    if axis.periodic:  # cut the circle opposite the midpoint of target and source
+        low, high = middle + axis.low, middle + axis.high
+        values = Pair(*((v - low) % axis.span + low for v in values))
+    else:
+        high = max(np.abs(values.observed).max(), axis.span / 20)
+        low = -high
+    _histograms(ax, values, _edges(values, low, high), label)
     return ax
 
 

@@ -90,10 +90,13 @@ def _source_panels(fit: TableFit) -> Iterator[Panel]:
         present = ~np.isnan(distance)
         if not present.any():
             continue
-        step = np.round(distance / fit.dataset.axes[0].span * 90)
-        if len(np.unique(step[present])) > 5:
-            step = np.searchsorted(np.quantile(distance[present], (0.25, 0.5, 0.75)), distance)
-        groups = [present & (step == value) for value in np.unique(step[present])]
+        # A few set distances are split at the gaps between them; any others into quarters.
+        ordered, span = np.sort(distance[present]), fit.dataset.axes[0].span
+        gaps = np.diff(ordered) > span / 50
+        few = gaps.sum() < 5 and np.diff(ordered)[~gaps].sum() < span / 10
+        cuts = ordered[:-1][gaps] if few else np.quantile(ordered, (0.25, 0.5, 0.75))
+        group = np.searchsorted(cuts, distance)
+        groups = [present & (group == value) for value in np.unique(group[present])]
         means = ", ".join(f"{distance[rows].mean():.3g}" for rows in groups)
         image = _image([partial(fit_plots.errors, fit, toward=name, where=rows) for rows in groups])
         yield Panel(f"{name}, at a mean distance from the target of {means}", image)

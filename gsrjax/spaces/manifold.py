@@ -73,8 +73,11 @@ class AbstractManifold(AbstractSpace):
         """
         return self.point(position), jnp.zeros(self.dim, position.dtype)
 
-    def exact_reach(self, directions: Float[Array, "nodes dim"]) -> Float[Array, " nodes"] | None:
-        """The fibre's edge (see `gsrjax.likelihoods.cone`), where it has a closed form."""
+    def exact_reach(self, coordinate: Callable[[int], Array]) -> Array | None:
+        """The fibre's edge (see `gsrjax.likelihoods.cone`), where it has a closed form.
+
+        `coordinate` gives each direction's part along one dimension.
+        """
         return None
 
     def grid(self, counts: tuple[int, ...]) -> np.ndarray:

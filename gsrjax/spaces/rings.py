@@ -1,6 +1,7 @@
 """The ring: angles whose similarity falls with their distance."""
 
 import math
+from collections.abc import Callable
 from functools import cache
 
 import equinox as eqx
@@ -80,14 +81,14 @@ class Ring(AbstractKernelSpace):
         origin = jnp.zeros(1, position.dtype)
         return origin, self._interleave(x * cos + y * sin, y * cos - x * sin)
 
-    def exact_reach(self, directions: Float[Array, "nodes dim"]) -> Float[Array, " nodes"] | None:
+    def exact_reach(self, coordinate: Callable[[int], Array]) -> Array | None:
         if self.dim != 4:
             return None
         # Seen from angle 0, the rival at angle r gives
         # (p + 2 p cos r + s sin r) / (1 + b**2 + 2 b**2 cos r), whose maximum solves a quadratic.
         ratio = self._amplitudes()[1]
         share = ratio**2 / (1 + ratio**2)
-        p, s = -directions[:, 2], -2 * directions[:, 3]
+        p, s = -coordinate(2), -2 * coordinate(3)
         lead, middle = (1 - share) * (1 + 3 * share), p * (1 - 3 * share)
         root = (middle + jnp.sqrt(middle**2 + lead * (3 * p**2 + s**2))) / lead
         return root * ratio / jnp.sqrt(1 + ratio**2)

@@ -82,13 +82,18 @@ def through(
         values = interpolate.CubicSpline(along, vectors, bc_type=ends)(np.linspace(0, 1, 257))
     points = scaling.on_sphere(values)
     _require_one_to_one(points, axes[0].periodic)
-    bends = [
-        np.linalg.norm(np.diff(points, 2, axis), axis=-1).max() * (len(points) - 1) ** 2
-        for axis in range(len(axes))
-    ]
-    speeds = np.clip(1.4 * np.sqrt(bends) / (2 * np.pi), 2, 24 if len(axes) == 1 else 4)
+    speeds = np.clip(
+        [_cycles(points, axis) for axis in range(len(axes))], 2, 24 if len(axes) == 1 else 3
+    )
     table = _Constant(splines.fit(values, len(axes)))
     return Tabulated(tuple(axes), table, tuple(speeds.round(1).tolist()), kept)
+
+
+def _cycles(points: np.ndarray, axis: int) -> float:
+    """The frequency of a circle whose velocity changes as fast as that of `points` at most does."""
+    steps = np.moveaxis(np.diff(points, axis=axis), axis, 0)
+    change = np.linalg.norm(np.diff(steps, axis=0), axis=-1) / np.linalg.norm(steps[1:], axis=-1)
+    return change.max() * len(steps) / (2 * np.pi)
 
 
 def _require_one_to_one(points: np.ndarray, periodic: bool) -> None:

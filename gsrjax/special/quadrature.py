@@ -40,26 +40,38 @@ def sphere_nodes(dim: int, count: int, folded: int = 0) -> tuple[np.ndarray, flo
 
 
 def _repelled(dim: int, count: int, folded: int) -> np.ndarray:
-    """Points pushed away from each other and from each other's mirror images."""
-    if folded:
-        mirrors = np.ones((2**folded, dim))
-        mirrors[:, :folded] = 1 - 2 * np.array(list(np.ndindex((2,) * folded)))
-        free = count
-    else:  # opposite pairs integrate every odd function exactly
-        mirrors, free = np.array([[1.0], [-1.0]]), count // 2
-    points = np.random.default_rng(0).normal(size=(free, dim))
-    spacing = (math.exp(log_area(dim)) / (free * len(mirrors))) ** (1 / (dim - 1))
-    sharpness = 2 / spacing**2
+    """Pairs of points, opposite in their unfolded coordinates, pushed apart from all others.
+
+    Opposite pairs integrate every odd function exactly.
+    """
+    signs = 1 - 2 * np.array(list(np.ndindex((2,) * (folded + 1))))
+    mirrors = signs[:, np.minimum(np.arange(dim), folded)]
+    points = _unit(np.random.default_rng(0).normal(size=(count // 2, dim)))
+    spacing = (math.exp(log_area(dim)) / (count * 2**folded)) ** (1 / (dim - 1))
     velocity = np.zeros_like(points)
     for _ in range(80):
-        points /= np.linalg.norm(points, axis=1, keepdims=True)
         others = (mirrors[:, None] * points).reshape(-1, dim)
-        closeness = np.exp(sharpness * (points @ others.T - 1))
+        closeness = np.exp(2 / spacing**2 * (points @ others.T - 1))
         push = closeness @ others / closeness.sum(1, keepdims=True)
         velocity = 0.8 * velocity - (push - np.sum(push * points, 1, keepdims=True) * points)
-        points = points + velocity
-    points /= np.linalg.norm(points, axis=1, keepdims=True)
-    if not folded:
-        return np.concatenate([points, -points])
-    points[:, :folded] = np.abs(points[:, :folded])
-    return points
+        points = _unit(points + velocity)
+        if folded:
+            points = _stratified(points, folded)
+    return np.concatenate([points, points * mirrors[1]])
+
+
+def _unit(points: np.ndarray) -> np.ndarray:
+    return points / np.linalg.norm(points, axis=1, keepdims=True)
+
+
+def _stratified(points: np.ndarray, folded: int) -> np.ndarray:
+    """Move the folded coordinates to even quantiles; repulsion alone shuns the fold."""
+
+    def levels(values: np.ndarray) -> np.ndarray:
+        return (np.argsort(np.argsort(values)) + 0.5) / len(values)
+
+    head, tail = np.abs(points[:, :folded]), points[:, folded:]
+    share = special.betaincinv(folded / 2, tail.shape[1] / 2, levels(np.sum(head**2, 1)))[:, None]
+    angle = levels(np.arctan2(head[:, 0], head[:, -1])) * np.pi / 2
+    head = np.stack([np.sin(angle), np.cos(angle)], 1) if folded == 2 else np.ones_like(head)
+    return np.concatenate([np.sqrt(share) * head, np.sqrt(1 - share) * _unit(tail)], 1)

@@ -1,0 +1,49 @@
+"""Side-by-side timing, and the table that every benchmark prints."""
+
+import os
+import platform
+import time
+
+import jax
+import numpy as np
+
+
+def seconds(function):
+    """The wall time of one call, once JAX has finished."""
+    start = time.perf_counter()
+    jax.block_until_ready(function())
+    return time.perf_counter() - start
+
+
+def race(*functions, rounds=5, budget=0.12):
+    """Each function's median time after a first call. They take turns, so all meet the same noise."""
+    times = [[] for _ in functions]
+    for function in functions:
+        seconds(function)
+    for _ in range(rounds):
+        for function, own in zip(functions, times, strict=True):
+            spent = 0.0
+            while spent < budget:
+                own.append(seconds(function))
+                spent += own[-1]
+    return [float(np.median(own)) for own in times]
+
+
+def duration(value):
+    for unit, size in (("s", 1), ("ms", 1e-3), ("µs", 1e-6)):
+        if value >= size:
+            return f"{value / size:.3g} {unit}"
+    return f"{value * 1e9:.3g} ns"
+
+
+def header():
+    cores, device = os.cpu_count(), jax.devices()[0].device_kind
+    print(f"{platform.machine()}, {cores} cores, JAX {jax.__version__} on {device}\n")
+    print("| Work | gsrjax | Baseline | Ratio | Error: gsrjax / baseline |\n|---|---|---|---|---|")
+
+
+def row(work, ours, theirs, errors=()):
+    ratio = theirs / ours
+    shown = f"{ratio:,.0f}x" if ratio >= 10 else f"{ratio:.1f}x"
+    error = " / ".join(f"{value:.1g}" for value in errors)
+    print(f"| {work} | {duration(ours)} | {duration(theirs)} | {shown} | {error} |", flush=True)
