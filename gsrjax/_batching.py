@@ -9,13 +9,18 @@ import jax.numpy as jnp
 
 
 def map_trials(
-    function: Callable[..., Any], arguments: Sequence[Any], ranks: Sequence[int], chunk: int
+    function: Callable[..., Any],
+    arguments: Sequence[Any],
+    ranks: Sequence[int],
+    chunk: int,
+    needed: jax.Array | None = None,
 ) -> Any:
     """Apply `function` to each trial of `arguments`, whose leading axes broadcast.
 
     Every leaf of ``arguments[i]`` has ``ranks[i]`` trailing axes of its own. A leaf that all
     trials share is passed whole, so work that depends only on such leaves is done once. At
-    most `chunk` trials are in memory at a time, when differentiating too.
+    most `chunk` trials are in memory at a time, when differentiating too. Trials that
+    are not `needed` may be skipped, and then give zeros.
     """
     leaves, structure = jax.tree.flatten(list(arguments))
     leaf_ranks = [r for a, r in zip(arguments, ranks, strict=True) for _ in jax.tree.leaves(a)]
@@ -36,8 +41,9 @@ def map_trials(
 
     if not varying:
         return jax.tree.map(lambda out: out.reshape(shape + out.shape), one({}))
+    many = jax.vmap(one)
     if size <= chunk:
-        return jax.tree.map(lambda out: out.reshape(shape + out.shape[1:]), jax.vmap(one)(varying))
+        return jax.tree.map(lambda out: out.reshape(shape + out.shape[1:]), many(varying))
 
     # Equal chunks compile once; the last is filled up with copies of the last trial.
     chunks = -(-size // chunk)
@@ -47,8 +53,20 @@ def map_trials(
         filler = jnp.broadcast_to(leaf[-1], (chunks * length - size, *leaf.shape[1:]))
         return jnp.concatenate([leaf, filler]).reshape(chunks, length, *leaf.shape[1:])
 
-    def join(out: jax.Array) -> jax.Array:
-        return out.reshape(-1, *out.shape[2:])[:size].reshape(shape + out.shape[2:])
+    def in_chunks(body: Callable[[Any], Any], trials: Any) -> Any:
+        results = jax.lax.map(jax.checkpoint(body, prevent_cse=False), jax.tree.map(split, trials))
+        return jax.tree.map(lambda out: out.reshape(-1, *out.shape[2:])[:size], results)
 
-    body = jax.checkpoint(jax.vmap(one), prevent_cse=False)
-    return jax.tree.map(join, jax.lax.map(body, jax.tree.map(split, varying)))
+    def unless_idle(pair: tuple[Any, jax.Array]) -> Any:
+        trials, wanted = pair
+        zeros = jax.tree.map(jnp.zeros_like, jax.eval_shape(many, trials))
+        return jax.lax.cond(wanted.any(), many, lambda _: zeros, trials)
+
+    if needed is None:
+        results = in_chunks(many, varying)
+    else:  # gather the needed trials, so that whole chunks are idle
+        needed = jnp.broadcast_to(needed, shape).ravel()
+        order = jnp.argsort(needed)
+        results = in_chunks(unless_idle, jax.tree.map(lambda leaf: leaf[order], (varying, needed)))
+        results = jax.tree.map(lambda out: out.at[order].set(out, unique_indices=True), results)
+    return jax.tree.map(lambda out: out.reshape(shape + out.shape[1:]), results)

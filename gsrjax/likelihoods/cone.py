@@ -145,13 +145,28 @@ def _limits(around: Neighbourhood, normals: Array) -> tuple[Float[Array, "normal
 def _rival_reach(limits: Array, distinct: Array, directions: _Directions) -> Array:
     """The reach along each direction, as far as the listed rivals limit it."""
     best = _nearest_rival(*jax.lax.stop_gradient((limits, distinct, directions)))
+    with_fixed = _picked_dot(limits, best, directions.fixed)
+    return directions.combine(with_fixed, _pick(directions.rho @ limits, best))
 
-    def pick(rows: Array) -> Array:
-        return rows.at[best].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
-    chosen = pick(limits.T)
-    own = sum(chosen[:, axis] * fixed for axis, fixed in enumerate(directions.fixed))
-    return directions.combine(jnp.asarray(own), pick(directions.rho @ limits))
+def _pick(rows: Array, index: Array) -> Array:
+    return rows.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+@jax.custom_jvp
+def _picked_dot(columns: Array, index: Array, others: Array) -> Array:
+    """``sum(columns[:, index] * others, 0)``, in the form that XLA fuses into one pass."""
+    return jnp.asarray(
+        sum(_pick(row, index) * other for row, other in zip(columns, others, strict=True))
+    )
+
+
+# Transposed, whole columns scatter several times faster than single numbers.
+_picked_dot.defjvps(
+    lambda change, _, columns, index, others: jnp.sum(_pick(change.T, index) * others.T, -1),
+    None,
+    lambda change, _, columns, index, others: jnp.sum(_pick(columns.T, index) * change.T, -1),
+)
 
 
 def _nearest_rival(limits: Array, distinct: Array, directions: _Directions) -> Int[Array, " nodes"]:
@@ -164,15 +179,21 @@ def _nearest_rival(limits: Array, distinct: Array, directions: _Directions) -> I
     rows = [single.combine(fixed, rho) for fixed, rho in zip(single.fixed, single.rho, strict=True)]
     mask = 2 ** len(distinct).bit_length() - 1
 
-    def keep_best(top: Array, rival: tuple[Array, Array, Array]) -> tuple[Array, None]:
-        index, limit, penalty = rival
-        score = sum((part * row for part, row in zip(limit, rows, strict=True)), penalty)
-        score = (score.view(jnp.int32) & ~mask | index).view(jnp.float32)
-        return jnp.where(score > top, score, top), None
+    count, penalties = len(distinct), jnp.where(distinct, 0, -1e30).astype(jnp.float32)
+    block = min(count, 8)
 
-    penalties = jnp.where(distinct, 0, -1e30).astype(jnp.float32)
-    rivals = (jnp.arange(len(distinct), dtype=jnp.int32), limits.T, penalties)
-    top, _ = jax.lax.scan(keep_best, jnp.full_like(rows[0], -jnp.inf), rivals, unroll=8)
+    def keep_best(step: Array, top: Array) -> Array:
+        start = jnp.minimum(step * block, count - block).astype(jnp.int32)
+        some, penalty = (
+            jax.lax.dynamic_slice_in_dim(x, start, block, -1) for x in (limits, penalties)
+        )
+        for k in range(block):
+            score = sum((some[axis, k] * row for axis, row in enumerate(rows)), penalty[k])
+            score = (score.view(jnp.int32) & ~mask | start + k).view(jnp.float32)
+            top = jnp.where(score > top, score, top)
+        return top
+
+    top = jax.lax.fori_loop(0, -(-count // block), keep_best, jnp.full_like(rows[0], -jnp.inf))
     return top.view(jnp.int32) & mask
 
 

@@ -21,7 +21,7 @@ from gsrjax.spaces.manifold import AbstractManifold
 from gsrjax.special import splines
 from gsrjax.special.logspace import log_weighted_sum
 
-_NODES_AT_ONCE = 2**13  # rays in one chunk of trials; more would spill out of the cache
+_NODES_AT_ONCE = 12_000  # rays in one chunk of trials; more would spill out of the cache
 
 
 def log_integral(
@@ -45,7 +45,9 @@ def log_integral(
     faces = []
     for face in itertools.product(*options):
         held, positions, log_densities = zip(*face, strict=True)
-        faces.append(_on_face(space, kappa, positions, held) + sum(log_densities))
+        log_density = sum(log_densities)
+        needed = log_density > -jnp.inf if any(held) else None
+        faces.append(_on_face(space, kappa, positions, held, needed) + log_density)
     return (
         faces[0] if len(faces) == 1 else log_weighted_sum(jnp.stack(jnp.broadcast_arrays(*faces)))
     )
@@ -72,15 +74,19 @@ def _of_alternatives(space: FiniteSet, kappa: Array, index: Array) -> Array:
 
 
 def _on_face(
-    space: AbstractManifold, kappa: Array, positions: Sequence[Array], held: tuple[bool, ...]
+    space: AbstractManifold,
+    kappa: Array,
+    positions: Sequence[Array],
+    held: tuple[bool, ...],
+    needed: Array | None,
 ) -> Array:
     """The integral per unit of position, for responses that lie at an end of the `held` axes."""
 
     rays = grids.direction_count(space, space.dim - 1 - held.count(False))
 
-    def at(position: Array) -> Array:
+    def at(position: Array, needed: Array | None = None) -> Array:
         one = partial(_at_position, held, rays)
-        return map_trials(one, (space, kappa, position), (0, 1, 1), _NODES_AT_ONCE // rays)
+        return map_trials(one, (space, kappa, position), (0, 1, 1), _NODES_AT_ONCE // rays, needed)
 
     shared = jnp.broadcast_shapes(space.batch_shape, kappa.shape[:-1])
     trials = jnp.broadcast_shapes(shared, *(position.shape for position in positions))
@@ -88,7 +94,7 @@ def _on_face(
     nodes = [np.arange(2.0) if h else table[0] for h, table in zip(held, tables, strict=True)]
     counts = [len(line) for line in nodes]
     if math.prod(trials) <= 2 * math.prod(counts) * math.prod(shared):
-        return at(jnp.stack(jnp.broadcast_arrays(*positions), -1))
+        return at(jnp.stack(jnp.broadcast_arrays(*positions), -1), needed)
 
     grid = np.stack(np.meshgrid(*nodes, indexing="ij"), -1)
     table = at(jnp.asarray(grid.reshape(*counts, *(1,) * len(shared), -1), kappa.dtype))

@@ -46,9 +46,10 @@ def log_integral(
     half = jnp.maximum(jnp.where(reach > 0, edge, 1 / edge), focus - 1 / focus)  # cot(a/2)
     end = 1 / (half + jnp.sqrt(1 + half**2))
     top = _greatest_exponent(normals, *jax.lax.stop_gradient((bundle, end)))
-    lengths = (2 * end * focus) ** normals  # near 1, whatever the drift
-    total = jnp.sum(_sums(normals, top, bundle, end) * lengths * weights)
-    return top + jnp.log(total) - normals * jnp.log(focus)
+    # Lengths are counted in units of 1 / focus, so that their powers cannot underflow.
+    unit = jax.lax.stop_gradient(focus)
+    total = jnp.sum(_sums(normals, (top, unit), bundle, end) * weights)
+    return top + jnp.log(total) - normals * jnp.log(unit)
 
 
 def _rule(normals: int, bundle: Bundle) -> tuple[np.ndarray, np.ndarray]:
@@ -66,16 +67,24 @@ def _angle(t: Array) -> tuple[Array, Array, Array]:
 
 def _greatest_exponent(normals: int, bundle: Bundle, end: Array) -> Array:
     axial, across, rough = (x.astype(jnp.float32) for x in (bundle.axial, bundle.across, end))
-    top = jnp.full_like(rough, -jnp.inf)
-    for node in _rule(normals, bundle)[0].tolist():
+
+    def raised(top: Array, node: Array) -> tuple[Array, None]:
         cos, sin, _ = _angle(node * rough)
-        top = jnp.maximum(top, axial * cos + across * sin)
+        exponent = axial * cos + across * sin
+        return jnp.where(exponent > top, exponent, top), None
+
+    nodes = jnp.asarray(_rule(normals, bundle)[0], jnp.float32)
+    top, _ = jax.lax.scan(raised, jnp.full_like(rough, -jnp.inf), nodes)
     return jnp.max(top).astype(end.dtype)
 
 
-def _term(normals: int, top: Array, node: Array, bundle: Bundle, end: Array) -> Array:
+def _term(
+    normals: int, scales: tuple[Array, Array], node: Array, bundle: Bundle, end: Array
+) -> Array:
     cos, sin, shrink = _angle(node * end)
-    measure = shrink * (shrink * (shrink - 1)) ** (normals - 1)
+    top, unit = scales
+    length = 2 * unit * end * shrink
+    measure = length * (length * (shrink - 1)) ** (normals - 1)
     for curvature in bundle.curvatures:
         measure = measure * (cos - sin * curvature)
     return measure * jnp.exp(bundle.axial * cos + bundle.across * sin - top)
@@ -94,20 +103,20 @@ def _over_nodes(
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(0,))
-def _sums(normals: int, top: Array, bundle: Bundle, end: Array) -> Array:
+def _sums(normals: int, scales: tuple[Array, Array], bundle: Bundle, end: Array) -> Array:
     return _over_nodes(
-        _rule(normals, bundle), lambda node: _term(normals, top, node, bundle, end), end
+        _rule(normals, bundle), lambda node: _term(normals, scales, node, bundle, end), end
     )
 
 
 @_sums.defjvp
 def _sums_jvp(normals: int, primals: tuple[Any, ...], tangents: tuple[Any, ...]) -> tuple[Any, Any]:
     # Summing the slopes beside the values spares reverse mode from storing every node.
-    top, *rest = primals
+    scales, *rest = primals
     inputs = jax.tree.map(lambda x: jnp.broadcast_to(x, rest[-1].shape), tuple(rest))
 
     def with_slopes(node: Array) -> tuple[Array, Any]:
-        value, pull_back = jax.vjp(partial(_term, normals, top, node), *inputs)
+        value, pull_back = jax.vjp(partial(_term, normals, scales, node), *inputs)
         return value, pull_back(jnp.ones_like(value))
 
     value, slopes = _over_nodes(_rule(normals, rest[0]), with_slopes, (inputs[-1], inputs))
