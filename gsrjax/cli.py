@@ -56,6 +56,7 @@ def _add_fit_options(parser: argparse.ArgumentParser) -> None:
     add("--range", nargs=2, type=float, metavar=("LOW", "HIGH"), help="twice for a plane", **many)
     add("--resolution", type=float, metavar="STEP", help="the step of a scale")
     add("--references", type=_numbers, metavar="A,B", help="reference points that warp a scale")
+    add("--warp", choices=("space", "stimulus"), help="what the reference points warp")
     add("--matrix", type=Path, metavar="FILE", help="measured similarity between labelled items")
     add("--matrix-kind", choices=KINDS)
     add("--continuum", action="store_true", help="the matrix's labels are positions on a continuum")

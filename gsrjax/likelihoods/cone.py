@@ -177,7 +177,7 @@ def _nearest_rival(limits: Array, distinct: Array, directions: _Directions) -> I
     """
     limits, single = jax.tree.map(lambda x: x.astype(jnp.float32), (limits, directions))
     rows = [single.combine(fixed, rho) for fixed, rho in zip(single.fixed, single.rho, strict=True)]
-    mask = 2 ** len(distinct).bit_length() - 1
+    mask = 2 ** (len(distinct) - 1).bit_length() - 1
 
     count, penalties = len(distinct), jnp.where(distinct, 0, -1e30).astype(jnp.float32)
     block = min(count, 8)

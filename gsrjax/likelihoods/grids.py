@@ -15,7 +15,6 @@ from gsrjax.spaces import AbstractSpace, Ring
 from gsrjax.spaces.manifold import AbstractManifold
 from gsrjax.special import splines
 
-
 RIVAL_DENSITY = (8, 5.4)  # points for each cycle of a curve, and of a surface
 
 
@@ -25,6 +24,8 @@ def direction_count(space: AbstractSpace, normals: int) -> int:
         return {1: 2, 2: 256}.get(normals, 768)
     if normals <= 1:
         return 2
+    if normals == space.dim - 1 and len(space.axes) == 2:
+        return 512
     return {2: 32, 3: 96}.get(normals, 192 if normals <= 8 else 384) * math.ceil(
         max(space.cycles) / 8
     )

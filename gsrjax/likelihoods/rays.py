@@ -41,9 +41,11 @@ def log_integral(
     # A strong drift leaves no mass far from its own direction, so there the nodes stop short.
     lateral = jnp.sqrt(sideways @ sideways + 1)
     size = jnp.sqrt(bundle.axial**2 + lateral**2)
-    focus = jnp.maximum((size + bundle.axial) / (lateral + (normals**0.5 + 3.5) * size**0.5), 1)
+    focus = jnp.maximum((size + bundle.axial) / (lateral + (normals**0.5 + 2.8) * size**0.5), 1)
     edge = jnp.sqrt(1 + reach**2) + jnp.where(reach > 0, reach, -reach)
-    half = jnp.maximum(jnp.where(reach > 0, edge, 1 / edge), focus - 1 / focus)  # cot(a/2)
+    half = jnp.maximum(
+        jnp.where(reach > 0, edge, 1 / edge), jnp.sqrt(focus**2 - 1 + 1e-6)
+    )  # cot(a/2)
     end = 1 / (half + jnp.sqrt(1 + half**2))
     top = _greatest_exponent(normals, *jax.lax.stop_gradient((bundle, end)))
     # Lengths are counted in units of 1 / focus, so that their powers cannot underflow.
@@ -54,7 +56,7 @@ def log_integral(
 
 def _rule(normals: int, bundle: Bundle) -> tuple[np.ndarray, np.ndarray]:
     """Few rays can afford many nodes each, and a corner's wide fibre needs them."""
-    count = 12 if not bundle.curvatures else 10 if normals <= 3 else 6 if normals < 8 else 5
+    count = 12 if not bundle.curvatures else 10 if normals <= 3 else 6
     return quadrature.gauss_jacobi(count, normals - 1)
 
 

@@ -1,7 +1,7 @@
 """From the options to a response space, and the parameters that shape it."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import equinox as eqx
@@ -19,6 +19,8 @@ from gsrjax.study.errors import InputError
 from gsrjax.study.options import Options
 from gsrjax.study.table import as_list
 
+EXPONENT = Parameter(1.0, links.bounded(0.1, 10, geometric=True))
+
 
 class Family(eqx.Module):
     """Spaces on the same axes that differ only in their widths and their warp's exponent."""
@@ -29,6 +31,7 @@ class Family(eqx.Module):
     dim: int = eqx.field(static=True)
     kernel: Kernel = eqx.field(static=True)
     references: tuple[float, ...] | None = eqx.field(static=True)
+    """Of the warp, if it is the space that is warped."""
 
     def __call__(self, values: Mapping[str, Any], scaling: str = "classical") -> AbstractSpace:
         if len(self.axes) == 1:
@@ -75,7 +78,7 @@ class Family(eqx.Module):
                 start if idle else Parameter(start, links.bounded(low, high, geometric=True))
             )
         if self.references:
-            found["exponent"] = Parameter(1.0, links.bounded(0.1, 10, geometric=True))
+            found["exponent"] = EXPONENT
         return found
 
 
@@ -104,7 +107,7 @@ def _refuse_given(options: Options, names: tuple[str, ...], reason: str) -> None
 
 def from_options(options: Options, columns: list[str]) -> Geometry:
     """The space that `options` describe, for a response held in `columns`."""
-    shaping = ("range", "resolution", "references", "kernel", "scaling")
+    shaping = ("range", "resolution", "references", "warp", "kernel", "scaling")
     if options.model == "cdm":
         _refuse_given(options, (*shaping, "space"), "the CDM lies on a circle; use --model gsr")
         if options.dim not in (None, 2) or len(columns) != 1 or len(as_list(options.period)) > 1:
@@ -136,9 +139,26 @@ def from_options(options: Options, columns: list[str]) -> Geometry:
         _refuse_given(options, ("references",), "a plane has no warp")
     widths = tuple("width" if plane or len(axes) == 1 else f"width_{name}" for name in columns)
     dim = options.dim if options.dim is not None else 4 if len(axes) == 1 else 10 if plane else 8
-    references = None if options.references is None else tuple(map(float, options.references))
-    if references and not all(axes[-1].low <= point <= axes[-1].high for point in references):
-        raise InputError(f"--references must lie in the range, {axes[-1].domain}.")
-    if references:  # the ends of a scale are reference points too
-        references = tuple(sorted({axes[-1].low, *references, axes[-1].high}))
+    references = references_of(options, axes, "space")
     return Family(tuple(axes), widths, dim, options.kernel or "gaussian", references)
+
+
+def references_of(
+    options: Options, axes: Sequence[AbstractAxis], warp: str
+) -> tuple[float, ...] | None:
+    """The reference points, the scale's ends included, if it is `warp` that they act on."""
+    if options.warp not in (None, "space", "stimulus"):
+        raise InputError(f"--warp must be space or stimulus; got {options.warp!r}.")
+    if options.references is None:
+        _refuse_given(options, ("warp",), "there are no --references")
+        return None
+    if options.warp == "stimulus" and (len(axes) > 1 or options.target is None):
+        raise InputError("--warp stimulus needs one scale, with a --target.")
+    points, scale = [float(point) for point in as_list(options.references)], axes[-1]
+    if not all(scale.low <= point <= scale.high for point in points):
+        raise InputError(f"--references must lie in the range, {scale.domain}.")
+    return (
+        tuple(sorted({scale.low, *points, scale.high}))
+        if warp == (options.warp or "space")
+        else None
+    )

@@ -37,8 +37,10 @@ class Options:
     range, resolution
         For a bounded scale: ``(low, high)``, and the step that responses are recorded to. Two
         ranges make a plane; a period and a range make a cylinder, with the angle first.
-    references
-        Reference points of a cyclical power warp on a scale. Its ``exponent`` is fitted.
+    references, warp
+        Reference points of a cyclical power warp on a scale, whose ``exponent`` is fitted. With
+        ``warp="space"`` (the default) it changes which responses are alike. With
+        ``"stimulus"`` it shifts the target and sources instead, which biases the answers.
     space
         Any ready-made space, such as one from `gsrjax.spaces.from_matrix`, in place of all the
         options that describe one.
@@ -68,6 +70,7 @@ class Options:
     range: Sequence[float] | Sequence[Sequence[float]] | None = None
     resolution: float | None = None
     references: Sequence[float] | None = None
+    warp: str | None = None
     space: AbstractSpace | None = None
     dim: int | None = None
     kernel: Kernel | None = None

@@ -16,6 +16,7 @@ from gsrjax.inference.parameters import Parameter
 from gsrjax.interface import AbstractModel
 from gsrjax.mixtures import with_lapses
 from gsrjax.presets import gsr
+from gsrjax.spaces import cyclical_power
 from gsrjax.study import geometry as geometries
 from gsrjax.study.dataset import Dataset
 from gsrjax.study.errors import InputError, suggestion
@@ -34,9 +35,16 @@ class Builder(eqx.Module):
     aims: tuple[str, ...] = eqx.field(static=True)
     """The parameters or covariates that hold the target: one, or one for each axis."""
     strengths: tuple[str, ...] = eqx.field(static=True)
+    references: tuple[float, ...] | None = eqx.field(static=True)
+    """Of the warp, if it is the stimuli that are warped."""
 
     def __call__(self, **values: Any) -> AbstractModel:
         space = self.geometry(values) if isinstance(self.geometry, Family) else self.geometry
+        if self.references:
+            warp = cyclical_power(values["exponent"], self.references)
+            values["target"] = warp(values["target"])
+            if self.strengths:
+                values["sources"] = warp(values["sources"].T).T
         aim = values[self.aims[0]] if len(self.aims) == 1 else _stacked(values, self.aims)
         drift = jnp.asarray(values["drift"])[..., None] * space.embed(aim)
         if self.strengths:
@@ -81,6 +89,8 @@ def specify(dataset: Dataset, options: Options, formulas: Sequence[Formula]) -> 
     parameters = _defaults(geometry.dim, lapses, list(strengths)) | aim_parameters
     if isinstance(geometry, Family):
         parameters |= geometry.parameters()
+    if references := geometries.references_of(options, dataset.axes, "stimulus"):
+        parameters["exponent"] = geometries.EXPONENT
     for name in [*fixed, *freed]:
         if name not in parameters:
             raise InputError(
@@ -102,7 +112,7 @@ def specify(dataset: Dataset, options: Options, formulas: Sequence[Formula]) -> 
     if parameters["lapse"] != 0:
         slowest = pd.Series(dataset.rt).groupby(dataset.participant).transform("max")
         covariates["max_rt"] = slowest.to_numpy()
-    build = Builder(geometry, aims, tuple(strengths))
+    build = Builder(geometry, aims, tuple(strengths), references)
     return Specification(build, parameters, constants, designs, covariates, origin)
 
 

@@ -1,0 +1,112 @@
+"""Reading and checking tables. Nothing here is fitted."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import gsrjax as gj
+from gsrjax.study import dataset
+from gsrjax.study.errors import InputError
+from gsrjax.study.options import Options
+
+RANDOM = np.random.default_rng(0)
+TABLE = pd.DataFrame(
+    {
+        "id": ["007", "Zoë Müller"] * 30,
+        "answer": RANDOM.uniform(-3, 3, 60).round(3),
+        "rt": RANDOM.uniform(0.4, 2, 60).round(3),
+        "load": [1, 2, 4] * 20,
+    }
+)
+OPTIONS = {"model": "cdm", "response": "answer", "rt": "rt", "participant": "id"}
+CLEAN = TABLE.to_csv(index=False)
+
+
+def load(data, **options):
+    return dataset.load(data, Options(**(OPTIONS | options)), [])
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN.encode(),
+        CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
+        TABLE.to_csv(index=False, sep=";", decimal=",").encode(),
+        TABLE.to_csv(index=False, sep="\t").encode("utf-16"),
+        TABLE.to_csv(quoting=1).encode(),
+        ("Study 1, session 2, exported, today, by, hand\n\n" + CLEAN).encode(),
+        CLEAN.replace("\n", "\n\n,,,\n").encode(),
+        CLEAN.replace(",", " , ").encode(),
+        CLEAN.replace("answer,rt", "Answer,RT").encode(),
+    ],
+    ids=["clean", "windows", "semicolons", "utf-16", "quoted", "title", "gaps", "spaces", "case"],
+)
+def test_files_as_people_save_them_read_alike(tmp_path, content):
+    (tmp_path / "trials.csv").write_bytes(content)
+    found = load(tmp_path / "trials.csv")
+    np.testing.assert_array_equal(found.response, TABLE.answer)
+    np.testing.assert_array_equal(found.rt, TABLE.rt)
+    assert found.participant.tolist() == TABLE.id.tolist()
+    assert not found.left_out
+
+
+def test_rows_left_out_are_counted_with_their_reasons():
+    table = TABLE.astype({"answer": object, "rt": object})
+    table.loc[[0, 1, 3], "answer"] = ["NA", "None", -999.0]
+    table.loc[4, "rt"] = ""
+    found = load(table, missing=-999, where={"LOAD": ["1.0", 2]})
+    assert found.left_out == {
+        "LOAD is not 1.0 or 2": 20,
+        "answer is missing": 3,
+        "rt is missing": 1,
+    }
+    assert len(found.rt) == 36
+
+
+def test_a_response_outside_the_range_is_refused_by_its_row_in_the_file(tmp_path):
+    (tmp_path / "t.csv").write_text("A title\nid,answer,rt\n1,50,1.0\n\n1,101,1.0\n")
+    with pytest.raises(InputError, match="'answer', row 5, holds '101', which lies outside"):
+        load(tmp_path / "t.csv", model="gsr", range=(0, 100))
+
+
+@pytest.mark.parametrize(
+    ("changes", "options", "message"),
+    [
+        ({"rt": TABLE.rt * 1000}, {}, "'rt' .* milliseconds. Give --rt-unit ms"),
+        ({}, {"rt_unit": "ms"}, "too fast for milliseconds"),
+        ({"rt": TABLE.rt - 1}, {}, "not a positive time"),
+        ({"rt": ["1.234", "812", "640"] * 20}, {"rt_unit": "ms"}, "thousands separator"),
+        ({"rt": ["slow", *TABLE.rt[1:]]}, {}, "index 0, holds 'slow'"),
+        ({"answer": TABLE.answer * 57}, {}, "'answer'.*--period 360"),
+        ({}, {"period": 360}, "looks like radians"),
+        ({"answer": TABLE.answer / 2}, {}, "half a circle"),
+        ({"lure": -999}, {"sources": "lure"}, "'lure'.*--missing"),
+        ({}, {"response": "anwser"}, "Did you mean 'answer'"),
+        ({}, {"where": {"load": 3}}, "Its values are: 1, 2, 4"),
+        ({}, {"fix": {"treshold": 1}}, "Did you mean 'threshold'"),
+        ({}, {"fix": {"ndt": 0.1}, "formulas": "ndt ~ load"}, "one formula or one fixed value"),
+        ({}, {"source": "load"}, "Did you mean 'sources'"),
+        ({}, {"range": (-4, 4)}, "use --model gsr"),
+        ({}, {"model": "gsr", "dim": 3}, "favours some angles"),
+        ({}, {"model": "gsr", "dim": 400}, "2 to 16"),
+        ({}, {"model": "gsr", "scaling": "stress"}, "--fix width"),
+        ({}, {"formulas": "drift ~ lod"}, "Did you mean 'load'"),
+        ({}, {"formulas": "drift ~ log(load - 1)"}, "not finite"),
+        ({}, {"formulas": "drift ~ C(load)", "where": {"load": 1}}, "load takes 1 different"),
+        ({}, {"formulas": "drift ~ (1 | id)"}, "group terms"),
+        ({}, {"formulas": "drift ~ I(load ** 9 ** 9)"}, "up to 10"),
+        ({}, {"formulas": "drift"}, "Write a formula"),
+    ],
+)
+def test_mistakes_are_refused_with_their_remedy(changes, options, message):
+    with pytest.raises(ValueError, match=message):
+        gj.fit(TABLE.assign(**changes), **(OPTIONS | options))
+
+
+@pytest.mark.parametrize(
+    "terms", ["open('{}', 'w')", "I(open('{}', 'w'))", "C(load, levels=np.save('{}', 1))"]
+)
+def test_a_formula_calls_nothing_but_the_allowed_transforms(tmp_path, terms):
+    with pytest.raises(InputError, match="it may call"):
+        gj.fit(TABLE, **OPTIONS, formulas=f"drift ~ {terms.format(tmp_path / 'made')}")
+    assert not list(tmp_path.iterdir())
