@@ -16,7 +16,7 @@ def seconds(function):
 
 
 def race(*functions, rounds=5, budget=0.12):
-    """Each function's median time after a first call. They take turns, so all meet the same noise."""
+    """Each function's median time after a first call. They take turns, to meet the same noise."""
     times = [[] for _ in functions]
     for function in functions:
         seconds(function)

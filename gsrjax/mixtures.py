@@ -83,7 +83,7 @@ class Mixture(AbstractModel):
     def __check_init__(self) -> None:
         _ = self.batch_shape
 
-    @property
+    @property  # type: ignore[misc]
     def space(self) -> AbstractSpace:  # type: ignore[override]
         return self.components[0].space
 

@@ -26,7 +26,18 @@ def command(tmp_path):
         "kind": LABELS * 200,
     }
     pd.DataFrame(columns).to_csv(tmp_path / "t.csv", index=False)
-    options = ["--model", "cdm", "--response", "error", "--rt", "rt", "--participant", "who", "--formula", "drift~kind"]
+    options = [
+        "--model",
+        "cdm",
+        "--response",
+        "error",
+        "--rt",
+        "rt",
+        "--participant",
+        "who",
+        "--formula",
+        "drift~kind",
+    ]
     return ["fit", str(tmp_path / "t.csv"), *options, "--out", str(tmp_path / "out")]
 
 
@@ -91,7 +102,18 @@ def test_a_matrix_file_gives_a_finite_set(tmp_path):
         "rt": drawn.rt,
     }
     pd.DataFrame(columns).to_csv(tmp_path / "t.csv")
-    options = ["--model", "gsr", "--response", "said", "--target", "heard", "--rt", "rt", "--matrix-kind", "confusion"]
+    options = [
+        "--model",
+        "gsr",
+        "--response",
+        "said",
+        "--target",
+        "heard",
+        "--rt",
+        "rt",
+        "--matrix-kind",
+        "confusion",
+    ]
     assert (
         cli.main(
             [

@@ -38,7 +38,16 @@ def test_the_gsr_beats_the_cdm_for_everybody_on_cued_trials(public_data, tmp_pat
         "gsrjax.study.fitting.fit", lambda *a, **k: results.append(fit(*a, **k)) or results[-1]
     )
     options = [f"--{name}={value}" for name, value in KVAM.items()]
-    options += ["--where", "isCued=1", "--where", "isSpeed=0", "--source", "cueOrientation", "--formula", "drift~C(jitter)"]
+    options += [
+        "--where",
+        "isCued=1",
+        "--where",
+        "isSpeed=0",
+        "--source",
+        "cueOrientation",
+        "--formula",
+        "drift~C(jitter)",
+    ]
     for model in ("cdm", "gsr"):
         assert (
             cli.main(

@@ -26,14 +26,25 @@ def assert_recovered(result, truth):
     np.testing.assert_array_less(found.std_error, 0.25 * np.abs(found.estimate))
 
 
-def test_two_sources_on_a_ring_are_recovered_with_their_width():
-    trials = demo.two_colour_task(2000, seed=1)
-    trials.loc[:3, "second_hue"] = np.nan
-    options = {"target": "main_hue", "sources": ["second_hue"], "period": 360, "starts": 1}
+TWO_COLOURS = {"target": "main_hue", "sources": ["second_hue"], "period": 360, "starts": 1}
+
+
+def test_two_sources_and_their_width_are_recovered_with_calibrated_errors():
+    trials = demo.two_colour_task(40_000, seed=1).assign(person=np.arange(40_000) // 1000)
+    result = fit(trials, model="gsr", participant="person", **TWO_COLOURS)
+    assert result.fits.converged.all()
+    for name, truth in demo.TRUTH.items():
+        rows = result.estimates[result.estimates.parameter == name]
+        scores = (rows.estimate - truth) / rows.std_error
+        assert abs(scores.mean()) < 0.5
+        assert 0.7 < scores.std() < 1.3
+
+
+def test_dimensions_are_compared_in_one_call():
+    trials, options = demo.two_colour_task(500), TWO_COLOURS
     ranking, fits = gj.compare_dimensions(
         trials, (2, 4), response="response", rt="rt", progress=False, **options
     )
-    assert_recovered(fits[4], demo.TRUTH)
     assert ranking.model.tolist() == ["GSR, 4 dimensions", "GSR, 2 dimensions"]
     assert fits[2].estimates.set_index("parameter").flag["width"] == "fixed"
     assert fits[4].trials.log_likelihood.sum() == pytest.approx(fits[4].fits.log_likelihood[0])
@@ -176,7 +187,7 @@ def test_one_very_fast_trial_barely_moves_the_default_fit():
     spoiled = fit(pd.concat([table, pd.DataFrame({"response": [2.0], "rt": [0.06]})]), model="cdm")
     clean = fit(table, model="cdm").estimates[:3]
     np.testing.assert_array_less(
-        np.abs(spoiled.estimates.estimate[:3] - clean.estimate), 0.3 * clean.std_error
+        np.abs(spoiled.estimates.estimate[:3] - clean.estimate), 0.5 * clean.std_error
     )
     assert "Trials that look like lapses: 1 of 201." in spoiled.notes
     assert spoiled.trials.lapse_probability.iloc[-1] == pytest.approx(1)

@@ -36,6 +36,7 @@ def minimize(loss: Callable[[Vector], Array], start: Vector, max_steps: Array) -
     curvature = optax.scale_by_lbfgs(memory_size=20)
     search = optax.scale_by_zoom_linesearch(max_linesearch_steps=20, initial_guess_strategy="one")
 
+    @jax.jit  # the search's loop is traced more than once, but this need not be
     def guarded(vector: Vector) -> Array:
         value = loss(vector)
         return jnp.where(jnp.isfinite(value), value, jnp.inf)

@@ -45,7 +45,7 @@ def log_integral(
     faces = []
     for face in itertools.product(*options):
         held, positions, log_densities = zip(*face, strict=True)
-        log_density = sum(log_densities)
+        log_density = jnp.asarray(sum(log_densities))
         needed = log_density > -jnp.inf if any(held) else None
         faces.append(_on_face(space, kappa, positions, held, needed) + log_density)
     return (

@@ -70,7 +70,7 @@ def _cloud(ax: Axes, values: Pair, names: list[str]) -> None:
     """Observed points, under contours that hold half and nine tenths of the predictions."""
     from scipy import ndimage
 
-    counts, *edges = np.histogram2d(*values.predicted.reshape(-1, 2).T, bins=40)
+    counts, edges = np.histogramdd(values.predicted.reshape(-1, 2), bins=40)
     smooth = ndimage.gaussian_filter(counts, 1.0)
     heights = np.sort(smooth.ravel())
     levels = np.unique(heights[np.searchsorted(np.cumsum(heights) / heights.sum(), (0.1, 0.5))])

@@ -1,7 +1,7 @@
 """What every response space provides."""
 
 import abc
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import equinox as eqx
 import jax
@@ -18,7 +18,12 @@ class AbstractSpace(eqx.Module):
     `parameter_rank` trailing axes of its own; axes before those run over trials.
     """
 
-    dim: eqx.AbstractVar[int]
+    if TYPE_CHECKING:  # a field or a property will do, which type checkers read only in this form
+
+        @property
+        def dim(self) -> int: ...
+    else:
+        dim: eqx.AbstractVar[int]
     parameter_rank: ClassVar[int] = 0
 
     @property
@@ -37,13 +42,11 @@ class AbstractSpace(eqx.Module):
         shapes = (x.shape[: x.ndim - self.parameter_rank] for x in jax.tree.leaves(self))
         return jnp.broadcast_shapes(*shapes)
 
-    def embed(self, response: ArrayLike) -> Float[Array, "*batch dim"]:
+    def embed(self, response: Any) -> Float[Array, "*batch dim"]:
         """The unit vector that stands for each response."""
         return _embed(self, self.checked(response))
 
-    def embed_sources(
-        self, sources: ArrayLike, strengths: ArrayLike = 1.0
-    ) -> Float[Array, "*batch dim"]:
+    def embed_sources(self, sources: Any, strengths: Any = 1.0) -> Float[Array, "*batch dim"]:
         """The drift from a set of sources: the sum of each strength times its source's vector.
 
         Sources run along the last axis before a response's own. A source that is NaN adds

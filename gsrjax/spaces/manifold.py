@@ -3,6 +3,7 @@
 import abc
 import math
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import equinox as eqx
 import jax
@@ -23,7 +24,12 @@ Position = Float[Array, "*batch axes"]
 class AbstractManifold(AbstractSpace):
     """A smooth map from the positions on one or two `axes` to unit vectors."""
 
-    axes: eqx.AbstractVar[tuple[AbstractAxis, ...]]
+    if TYPE_CHECKING:
+
+        @property
+        def axes(self) -> tuple[AbstractAxis, ...]: ...
+    else:
+        axes: eqx.AbstractVar[tuple[AbstractAxis, ...]]
 
     @abc.abstractmethod
     def coordinates(self, position: Position) -> Float[Array, "*batch dim"]:

@@ -30,11 +30,11 @@ class Product(AbstractKernelSpace):
     pairs: Pairs = eqx.field(static=True)
 
     @property
-    def axes(self) -> tuple[AbstractAxis, ...]:  # type: ignore[override]
+    def axes(self) -> tuple[AbstractAxis, ...]:
         return self.factors[0].axes + self.factors[1].axes
 
     @property
-    def dim(self) -> int:  # type: ignore[override]
+    def dim(self) -> int:
         return len(self.pairs)
 
     @property
@@ -47,7 +47,7 @@ class Product(AbstractKernelSpace):
         )
 
     def coordinates(self, position: Position) -> Float[Array, "*batch dim"]:
-        vector, gram = 1.0, 1.0
+        vector = gram = jnp.ones((), position.dtype)
         for index, (factor, picks) in enumerate(
             zip(self.factors, np.array(self.pairs).T, strict=True)
         ):

@@ -40,7 +40,7 @@ class Tabulated(AbstractManifold):
     kept: float = eqx.field(static=True)
 
     @property
-    def dim(self) -> int:  # type: ignore[override]
+    def dim(self) -> int:
         return self.table.values.shape[-1]
 
     @property

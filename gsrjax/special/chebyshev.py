@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -12,7 +13,7 @@ from numpy.polynomial import chebyshev
 Series = tuple[float, ...]
 
 
-def fit(function: Callable[[np.ndarray], np.ndarray], terms: int) -> Series:
+def fit(function: Callable[[Any], Any], terms: int) -> Series:
     """Interpolate `function` at the Chebyshev nodes, which avoid both ends."""
     return tuple(chebyshev.chebinterpolate(lambda x: function((x + 1) / 2), terms - 1).tolist())
 

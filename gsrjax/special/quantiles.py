@@ -22,8 +22,8 @@ def _quantiles(log_density: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
     search = np.sinh(np.linspace(-5.5, 5.5, 400))
     height = log_density(search)
     inside = np.flatnonzero(height > height.max() - 55)
-    ends = search[np.clip([inside[0] - 1, inside[-1] + 1], 0, search.size - 1)]
-    edges = np.sinh(np.linspace(*np.arcsinh(ends), _CELLS + 1))
+    low, high = np.arcsinh(search.take([inside[0] - 1, inside[-1] + 1], mode="clip"))
+    edges = np.sinh(np.linspace(low, high, _CELLS + 1))
     nodes, weights = np.polynomial.legendre.leggauss(3)
     half = np.diff(edges) / 2
     points = edges[:-1, None] + half[:, None] * (nodes + 1)

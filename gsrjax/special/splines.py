@@ -13,7 +13,7 @@ from jaxtyping import Array, ArrayLike, Float
 def coefficient_matrix(points: int) -> np.ndarray:
     """The map from values on an even grid to the ``points + 2`` not-a-knot coefficients."""
     size = points + 2
-    system = sum(w / 6 * np.eye(size, k=k) for k, w in ((-1, 1), (0, 4), (1, 1)))
+    system = (np.eye(size, k=-1) + 4 * np.eye(size) + np.eye(size, k=1)) / 6
     system[[0, -1]] = 0
     system[0, :5] = system[-1, -5:] = (1, -4, 6, -4, 1)
     return np.linalg.inv(system)[:, 1:-1]

@@ -46,7 +46,7 @@ class Formula:
         except Exception as error:  # formulae raises every kind
             raise InputError(f"Cannot use the formula {self.text!r}: {error}") from None
 
-    def _check(self, node: Any, coded: bool) -> None:
+    def _check(self, node: Any, coded: bool, powers: int = 0) -> None:
         children: list[Any] = []
         match node:
             case expr.Variable() | expr.QuotedName():
@@ -67,7 +67,8 @@ class Formula:
                         "group terms are not fitted. Each participant has a fit of their own."
                     )
                 if node.operator.lexeme == "**":
-                    _require_small(node.right)
+                    _require_small(node.right if not powers else None)
+                    powers += 1
                 children = [node.left, node.right]
             case expr.Unary():
                 children = [node.right]
@@ -80,7 +81,7 @@ class Formula:
             case _:
                 raise ValueError("it may hold only columns, numbers and transforms.")
         for child in children:
-            self._check(child, coded)
+            self._check(child, coded, powers)
 
     def factors(self, variables: pd.DataFrame) -> list[str]:
         """The columns that mark conditions: text, coded, or with few different numbers."""
@@ -125,7 +126,7 @@ def _require_small(node: Any) -> None:
         or not isinstance(node.value, int | float)
         or node.value > 10
     ):
-        raise ValueError("a power or a degree must be a number up to 10.")
+        raise ValueError("a power or a degree must be one number, up to 10.")
 
 
 class Design:

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,7 @@ MAX_ROWS = 20_000_000
 _EMPTY = ["", "na", "n/a", "#n/a", "nan", "<na>", "none", "null", "undefined", "[]"]
 _THOUSANDS = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"
 
-Data = pd.DataFrame | str | os.PathLike[str]
+Data: TypeAlias = pd.DataFrame | str | os.PathLike[str]
 
 
 def as_list(value: Any) -> list[Any]:
@@ -138,7 +138,7 @@ class Table:
             self.numbers(name)  # a number column with a stray word is not a list of conditions
         labels = self.labels(name)
         levels = sorted(set(labels) - {""}, key=natural_order)
-        return pd.Series(pd.Categorical(np.where(labels == "", None, labels), levels, ordered=True))
+        return pd.Series(pd.Categorical(pd.Series(labels).mask(labels == ""), levels, ordered=True))
 
     def drop(self, rows: np.ndarray, reason: str) -> None:
         """Leave `rows` out, and count them."""
@@ -158,7 +158,7 @@ class Table:
                 match = (text == option) | (_to_numbers(text, truths=True) == number)
                 match = match if match.any() else text.str.casefold() == option.casefold()
                 if not match.any():
-                    found = listing(sorted(set(text), key=natural_order), 12)
+                    found = listing(sorted(text.unique().tolist(), key=natural_order), 12)
                     raise InputError(f"No trial has {name} = {option!r}. Its values are: {found}.")
                 keep |= match.to_numpy(bool)
             self.drop(~keep[codes], f"{name} is not {' or '.join(options)}")
