@@ -4,10 +4,11 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from gsrjax import boundaries, dynamics, spaces
+from gsrjax.likelihoods.lattice import LatticeChain
 from gsrjax.mixtures import Mixture, with_lapses
 from gsrjax.model import Model
-from gsrjax.presets import cdm, gsr, hsdm
-from gsrjax.simulation.trials import Trials
+from gsrjax.presets import cdm, gsr, hsdm, lattice, race, scdm
+from gsrjax.simulation.trials import Exits, Paths, Trials
 
 if TYPE_CHECKING:
     from gsrjax.inference import links
@@ -29,9 +30,12 @@ _LAZY = {
 }
 
 __all__ = [
+    "Exits",
+    "LatticeChain",
     "Mixture",
     "Model",
     "Parameter",
+    "Paths",
     "Trials",
     "boundaries",
     "cdm",
@@ -41,9 +45,12 @@ __all__ = [
     "fit",
     "gsr",
     "hsdm",
+    "lattice",
     "links",
     "maximize_likelihood",
     "plots",
+    "race",
+    "scdm",
     "spaces",
     "with_lapses",
 ]

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from gsrjax import _checks
-from gsrjax.simulation.trials import Trials
+from gsrjax.simulation.trials import Exits, Paths, Trials
 from gsrjax.spaces import AbstractSpace
 
 
@@ -32,11 +32,14 @@ class AbstractModel(eqx.Module):
 
     def sample(self, key: PRNGKeyArray, shape: int | Sequence[int] = ()) -> Trials:
         """Draw trials, shaped ``shape + batch_shape``."""
+        return _run("_sample", self._sample_shape(key, shape), self, key)
+
+    def _sample_shape(self, key: PRNGKeyArray, shape: int | Sequence[int]) -> tuple[int, ...]:
         sizes = (shape,) if isinstance(shape, numbers.Integral) else tuple(shape)  # type: ignore[arg-type]
         whole = tuple(_checks.count("Each size in shape", size, 0, 2**31 - 1) for size in sizes)
         if not isinstance(key, jax.Array):
             raise TypeError(f"key must be a JAX key, such as jax.random.key(0); got {key!r}.")
-        return _run("_sample", whole + self.batch_shape, self, key)
+        return whole + self.batch_shape
 
     def log_prob(self, response: ArrayLike, rt: ArrayLike) -> Float[Array, "*batch"]:
         """Joint log density, per second and per unit of response; one value a trial.
@@ -112,6 +115,6 @@ def _run(method: str, shape: tuple[int, ...], model: AbstractModel, *arguments: 
     model, arguments = _checks.in_one_precision((model, arguments))
     with jax.default_matmul_precision("highest"):  # a GPU would otherwise round to 10 bits
         result = getattr(model, method)(shape, *arguments)
-    if isinstance(result, Trials):
+    if isinstance(result, Trials | Exits | Paths):
         return result
     return jax.tree.map(lambda values: jnp.broadcast_to(values, shape), result)

@@ -1,22 +1,28 @@
 """A decision model: a space, dynamics, a boundary and a non-decision time."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from gsrjax import _checks, likelihoods
+from gsrjax._parts import replace
 from gsrjax.boundaries import AbstractBoundary
-from gsrjax.dynamics import AbstractDynamics
-from gsrjax.interface import AbstractModel
+from gsrjax.dynamics import AbstractDynamics, AbstractWalk, Ballistic
+from gsrjax.interface import AbstractModel, _run
 from gsrjax.likelihoods.base import AbstractLikelihood
-from gsrjax.simulation import exact
-from gsrjax.simulation.trials import Trials
+from gsrjax.simulation import ballistic, exact, stepping
+from gsrjax.simulation.compatibility import check_parts
+from gsrjax.simulation.lanes import Delay, Job, Results
+from gsrjax.simulation.pace import Stepping
+from gsrjax.simulation.trials import Exits, Paths, Trials
 from gsrjax.spaces import AbstractSpace
 from gsrjax.special.logspace import log_complement, log_weighted_sum
 
 _NARROW = 1e-4  # as a share of the decision time, a range of ndt this small acts as its midpoint
+_MAX_PATH_NUMBERS = 2**27
 
 
 class Model(AbstractModel):
@@ -33,6 +39,7 @@ class Model(AbstractModel):
     boundary: AbstractBoundary
     ndt: Float[Array, "*#batch"]
     ndt_range: Float[Array, "*#batch"] | None
+    stepping: Stepping | None
 
     def __init__(
         self,
@@ -49,17 +56,14 @@ class Model(AbstractModel):
         ):
             if not isinstance(part, kind):
                 raise TypeError(f"{name} must be an {kind.__name__}; got {type(part).__name__}.")
-        if dynamics.dim != space.dim:
-            raise ValueError(
-                f"The drift has {dynamics.dim} entries on its last axis, but the space has "
-                f"{space.dim} dimensions. `space.embed(response)` gives vectors that fit."
-            )
         self.space, self.dynamics, self.boundary = space, dynamics, boundary
         self.ndt = _checks.non_negative("ndt", ndt)
         self.ndt_range = _checks.optional("ndt_range", ndt_range)
+        self.stepping = None
 
     def __check_init__(self) -> None:
         _ = self.batch_shape
+        check_parts(self.space, self.dynamics, self.boundary)
 
     @property
     def batch_shape(self) -> tuple[int, ...]:
@@ -79,22 +83,102 @@ class Model(AbstractModel):
 
     @property
     def sampling_method(self) -> str:
-        """The method behind `sample`."""
-        return "exact"
+        """The method behind `sample`: ``"exact"``, ``"ballistic"`` or ``"stepping"``."""
+        if isinstance(self.dynamics, Ballistic):
+            return "ballistic"
+        free = self.stepping is None and exact.applies(self.dynamics, self.boundary)
+        return "exact" if free else "stepping"
+
+    def with_stepping(self, step: float | None = None, max_time: float | None = None) -> "Model":
+        """The same model, sampled by stepping even if it has exact draws.
+
+        Parameters
+        ----------
+        step
+            One fixed step for a diffusion, in seconds. By default each trial's steps follow
+            its own time scale, and lengthen far from the boundary.
+        max_time
+            Decisions that take longer, in seconds, come back unfinished. By default it is
+            1,000 times what noise alone would take to reach the farthest face.
+        """
+        if isinstance(self.dynamics, Ballistic):
+            raise TypeError("Ballistic dynamics are solved exactly, and take no steps.")
+        if step is not None and isinstance(self.dynamics, AbstractWalk):
+            raise ValueError(
+                f"The steps of {type(self.dynamics).__name__} belong to the model; set its "
+                "step_time, and not the simulator's step."
+            )
+        return replace(self, stepping=Stepping(step, max_time))
+
+    def sample_exits(self, key: PRNGKeyArray, shape: int | Sequence[int] = ()) -> Exits:
+        """Draw decisions as `sample` does, with their last states and no non-decision time."""
+        return _run("_sample_exits", self._sample_shape(key, shape), self, key)
+
+    def sample_paths(
+        self, key: PRNGKeyArray, shape: int | Sequence[int] = (), length: int = 2000
+    ) -> Paths:
+        """Draw trials with the first `length` points of their paths.
+
+        A diffusion takes about 200 even steps in a typical trial, unless `with_stepping` has
+        set the step. A ballistic path has two points.
+        """
+        whole = self._sample_shape(key, shape)
+        room = _checks.count("length", length, 2, _MAX_PATH_NUMBERS)
+        if math.prod(whole) * room * (self.space.dim + 1) > _MAX_PATH_NUMBERS:
+            raise ValueError(
+                f"{math.prod(whole)} paths of {room} points need too much memory. Draw fewer, or "
+                "give a smaller length."
+            )
+        return _run("_sample_paths", (*whole, room), self, key)
 
     def _likelihood(self) -> AbstractLikelihood:
         likelihood = likelihoods.exact(self.space, self.dynamics, self.boundary)
         if likelihood is None:
-            raise NotImplementedError("This model has no exact likelihood.")
+            start = "" if self.dynamics.start is None else " with a start"
+            raise NotImplementedError(
+                f"{type(self.dynamics).__name__} dynamics{start} and the boundary "
+                f"{type(self.boundary).__name__} have no exact likelihood on this space. Use "
+                "gsrjax.SimulatedLikelihood(model, key), or summarise `model.sample`."
+            )
         return likelihood
 
+    def _job(self, shape: tuple[int, ...], keep_state: bool, delayed: bool = True) -> Job:
+        delay = (
+            Delay(self.ndt, self.ndt_range) if delayed else Delay(jnp.zeros_like(self.ndt), None)
+        )
+        surface = self.boundary.surface(self.space)
+        return Job(self.space, self.dynamics, surface, delay, shape, keep_state)
+
+    def _simulate(self, key: PRNGKeyArray, job: Job) -> Results:
+        if self.sampling_method == "ballistic":
+            return ballistic.simulate(key, job)[0]
+        return stepping.simulate(key, job, self.stepping or Stepping())[0]
+
     def _sample(self, shape: tuple[int, ...], key: PRNGKeyArray) -> Trials:
-        key, ndt_key = jax.random.split(key)
-        trials = exact.sample(key, self.space, self.dynamics, self.boundary, shape)  # type: ignore[arg-type]
-        ndt = self.ndt
-        if self.ndt_range is not None:
-            ndt = ndt + self.ndt_range * jax.random.uniform(ndt_key, shape, ndt.dtype)
-        return trials._replace(rt=trials.rt + ndt)
+        if self.sampling_method != "exact":
+            return self._simulate(key, self._job(shape, keep_state=False)).trials(shape)
+        exits = self._sample_exits(shape, key)
+        delay = Delay(self.ndt, self.ndt_range).draw(jax.random.split(key)[1], shape)
+        return Trials(exits.response, exits.time + delay, exits.finished)
+
+    def _sample_exits(self, shape: tuple[int, ...], key: PRNGKeyArray) -> Exits:
+        if self.sampling_method == "exact":
+            key = jax.random.split(key)[0]
+            return exact.sample(key, self.space, self.dynamics, self.boundary, shape)  # type: ignore[arg-type]
+        results = self._simulate(key, self._job(shape, keep_state=True, delayed=False))
+        assert results.state is not None
+        return Exits(*results.trials(shape), results.state.reshape(*shape, self.space.dim))
+
+    def _sample_paths(self, whole: tuple[int, ...], key: PRNGKeyArray) -> Paths:
+        shape, job = whole[:-1], self._job(whole[:-1], keep_state=False)
+        if self.sampling_method == "ballistic":
+            results, record = ballistic.simulate(key, job, whole[-1])
+        else:
+            results, record = stepping.simulate(key, job, self.stepping or Stepping(), whole[-1])
+        assert record is not None
+        trials, rows = results.trials(shape), record.rows.reshape(*whole, 1 + self.space.dim)
+        complete = trials.finished & (record.points.reshape(shape) <= whole[-1])
+        return Paths(trials, rows[..., 0], rows[..., 1:], complete)
 
     def _log_prob(self, shape: tuple[int, ...], response: Array, rt: Array) -> Array:
         likelihood = self._likelihood()
@@ -155,6 +239,12 @@ class Model(AbstractModel):
             times = jnp.concatenate([times, inner])
             weights = jnp.concatenate([weights, inner_weights * share])
         tail = log_weighted_sum(likelihood.log_time(times), weights)
-        tail, slow = jnp.where(possible, tail, -jnp.inf), jnp.where(possible, slow, rt > self.ndt)
+        never: Array | float = -jnp.inf
+        if isinstance(likelihood, likelihoods.RacersLikelihood):  # all may drift away for good
+            never = likelihood.log_never()
+            both = log_weighted_sum(jnp.stack(jnp.broadcast_arrays(tail, never)))
+            tail = jnp.where(slow, both, tail)
+        slow = jnp.where(possible, slow, rt > self.ndt)
+        tail = jnp.where(possible, tail, jnp.where(slow, never, -jnp.inf))
         rest = log_complement(tail)
         return jnp.where(slow, rest, tail), jnp.where(slow, tail, rest)

@@ -1,6 +1,20 @@
 """Boundaries: when a trial stops."""
 
-from gsrjax.boundaries.base import AbstractBoundary
+from gsrjax.boundaries.accept_reject import AcceptReject
+from gsrjax.boundaries.base import AbstractBoundary, AbstractSurface
+from gsrjax.boundaries.planes import Planes
+from gsrjax.boundaries.posterior import Posterior
+from gsrjax.boundaries.rules import Absolute, Lattice, Relative
 from gsrjax.boundaries.sphere import Sphere
 
-__all__ = ["AbstractBoundary", "Sphere"]
+__all__ = [
+    "Absolute",
+    "AbstractBoundary",
+    "AbstractSurface",
+    "AcceptReject",
+    "Lattice",
+    "Planes",
+    "Posterior",
+    "Relative",
+    "Sphere",
+]

@@ -11,11 +11,17 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from gsrjax.boundaries import Sphere
-from gsrjax.dynamics import Diffusion
-from gsrjax.simulation.trials import Trials
+from gsrjax.boundaries import AbstractBoundary, Sphere
+from gsrjax.dynamics import AbstractDynamics, Diffusion
+from gsrjax.simulation.trials import Exits
 from gsrjax.spaces import AbstractSpace
 from gsrjax.special import exit_time, quantiles, von_mises_fisher
+
+
+def applies(dynamics: AbstractDynamics, boundary: AbstractBoundary) -> bool:
+    """Whether these parts are a diffusion from the centre of a sphere that the tables cover."""
+    centred = isinstance(dynamics, Diffusion) and dynamics.start is None
+    return centred and isinstance(boundary, Sphere) and dynamics.dim <= exit_time.MAX_DIM
 
 
 @cache
@@ -53,11 +59,12 @@ def sample(
     dynamics: Diffusion,
     boundary: Sphere,
     shape: tuple[int, ...],
-) -> Trials:
+) -> Exits:
     """Draw responses and decision times; `shape` includes the parameters' batch shape."""
     drift_key, time_key, direction_key = jax.random.split(key, 3)
     gain = boundary.threshold / dynamics.sigma**2
     kappa = gain[..., None] * dynamics.draw_drift(drift_key, shape)
     time = _draw_tau(time_key, kappa, shape) * gain * boundary.threshold
-    response = space.nearest(von_mises_fisher.sample(direction_key, kappa, shape))
-    return Trials(response, time, jnp.ones(shape, bool))
+    direction = von_mises_fisher.sample(direction_key, kappa, shape)
+    state = boundary.threshold[..., None] * direction
+    return Exits(space.nearest(direction), time, jnp.ones(shape, bool), state)

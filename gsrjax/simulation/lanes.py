@@ -1,0 +1,152 @@
+"""Running any number of trials in a fixed number of lanes, so that memory stays bounded."""
+
+import math
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+
+from gsrjax._parts import AbstractPart, Tree, of_trials, on_lanes
+from gsrjax.boundaries import AbstractSurface
+from gsrjax.dynamics import AbstractDynamics
+from gsrjax.dynamics.base import PerLane, State
+from gsrjax.simulation.trials import Trials
+from gsrjax.spaces import AbstractSpace
+
+MAX_TRIALS = 2**30
+
+
+class Delay(AbstractPart):
+    """The non-decision time."""
+
+    ndt: Float[Array, "*#batch"]
+    ndt_range: Float[Array, "*#batch"] | None
+
+    def draw(self, key: PRNGKeyArray, shape: tuple[int, ...]) -> Array:
+        if self.ndt_range is None:
+            return self.ndt
+        return self.ndt + self.ndt_range * jax.random.uniform(key, shape, self.ndt.dtype)
+
+
+class Results(NamedTuple):
+    """One row a trial. `state` is kept only on request."""
+
+    response: Array
+    time: Float[Array, " trials"]
+    state: Float[Array, "trials dim"] | None
+
+    def trials(self, shape: tuple[int, ...]) -> Trials:
+        time = self.time.reshape(shape)
+        return Trials(self.response.reshape(shape + self.response.shape[1:]), time, time < jnp.inf)
+
+
+class Record(NamedTuple):
+    """Each trial's path: its time, then its state, at every point. `points` may exceed the room."""
+
+    rows: Float[Array, "trials length 1+dim"]
+    points: Int[Array, " trials"]
+
+
+class Job(NamedTuple):
+    """The trials to simulate, numbered through `shape`, to which every parameter broadcasts."""
+
+    space: AbstractSpace
+    dynamics: AbstractDynamics
+    surface: AbstractSurface
+    delay: Delay
+    shape: tuple[int, ...]
+    keep_state: bool
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def dtype(self) -> jnp.dtype:
+        return self.delay.ndt.dtype
+
+    def lane_count(self) -> int:
+        """Enough lanes to fill the device, and on a CPU few enough to stay in its cache."""
+        if self.size > MAX_TRIALS:
+            raise ValueError(f"At most {MAX_TRIALS} trials fit in one call; got {self.size}.")
+        width = max(self.space.dim, getattr(self.space, "size", 1))
+        if jax.default_backend() != "cpu":
+            return max(1, min(self.size, 2**17, 2**24 // width))
+        # Lanes idle once no trial is left to start, so each should have several to run.
+        return max(1, min(self.size, max(self.size // 8, 64), 1024, max(2**15 // width, 64)))
+
+    def parts(
+        self, key: PRNGKeyArray, trial: Int[Array, " lanes"]
+    ) -> tuple[AbstractDynamics, AbstractSurface]:
+        """The dynamics and the surface of these trials."""
+        dynamics = on_lanes(self.dynamics, self.shape, trial)
+        surface = on_lanes(self.surface, self.shape, trial)
+        first, second = jax.random.split(key)
+        return dynamics.drawn(first, len(trial)), surface.drawn(second, len(trial))
+
+    def start(self, dynamics: AbstractDynamics) -> State:
+        """The first state under `dynamics` from `parts`."""
+        origin = jnp.zeros((self.space.dim, 1), self.dtype)
+        return origin if dynamics.start is None else dynamics.start
+
+    def respond(self, trial: Array, surface: AbstractSurface, state: State, time: Array) -> Array:
+        """The responses of these trials, were they to end here."""
+        rank = self.space.parameter_rank
+        space = jax.tree.map(lambda leaf: of_trials(leaf, rank, self.shape, trial), self.space)
+        return surface.respond(space, state, time)
+
+    def blank(self, key: PRNGKeyArray) -> Results:
+        """Room for the results, each marked as unfinished."""
+
+        def one() -> Array:
+            trial = jnp.zeros(1, jnp.int32)
+            dynamics, surface = self.parts(key, trial)
+            return self.respond(trial, surface, self.start(dynamics), jnp.zeros(1, self.dtype))
+
+        space = self.space
+        like = jax.eval_shape(one) if self.size else jnp.asarray(space.some_response)[None]
+        return Results(
+            jnp.full((self.size, *like.shape[1:]), _missing(like.dtype), like.dtype),
+            jnp.full(self.size, jnp.inf, self.dtype),
+            jnp.zeros((self.size, space.dim), self.dtype) if self.keep_state else None,
+        )
+
+    def blank_record(self, length: int | None) -> Record | None:
+        """Room for paths of `length` points, if any are wanted."""
+        if length is None:
+            return None
+        rows = jnp.full((self.size, length, 1 + self.space.dim), jnp.nan, self.dtype)
+        return Record(rows, jnp.zeros(self.size, jnp.int32))
+
+    def write(
+        self,
+        key: PRNGKeyArray,
+        results: Results,
+        trial: Int[Array, " lanes"],
+        response: Array,
+        time: PerLane,
+        state: State,
+    ) -> Results:
+        """Record these trials' decisions, and drop any whose number is `size` or more."""
+        rt = time + on_lanes(self.delay, self.shape, trial).draw(key, trial.shape)
+        finished = (rt < jnp.inf).reshape(-1, *(1,) * (response.ndim - 1))
+        response = jnp.where(finished, response, _missing(response.dtype))
+        return jax.tree.map(
+            lambda kept, new: kept.at[trial].set(new, mode="drop", wrap_negative_indices=False),
+            results,
+            Results(response, rt, state.T if self.keep_state else None),
+        )
+
+
+def _missing(dtype: jnp.dtype) -> float:
+    return jnp.nan if jnp.issubdtype(dtype, jnp.floating) else -1
+
+
+def merge(chosen: Bool[Array, " lanes"], new: Tree, old: Tree) -> Tree:
+    """`new` in the `chosen` lanes and `old` elsewhere. What all lanes share cannot differ."""
+    return jax.tree.map(
+        lambda a, b: jnp.where(chosen, a, b) if a is not b and a.shape[-1:] == chosen.shape else a,
+        new,
+        old,
+    )
