@@ -105,7 +105,10 @@ class Job(NamedTuple):
             return self.respond(trial, surface, self.start(dynamics), jnp.zeros(1, self.dtype))
 
         space = self.space
-        like = jax.eval_shape(one) if self.size else jnp.asarray(space.some_response)[None]
+        if self.size:
+            like = jax.eval_shape(one)
+        else:  # a parameter may have no rows to try
+            like = jax.eval_shape(lambda: space.uniform(key, (1,)))
         return Results(
             jnp.full((self.size, *like.shape[1:]), _missing(like.dtype), like.dtype),
             jnp.full(self.size, jnp.inf, self.dtype),

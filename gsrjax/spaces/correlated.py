@@ -23,6 +23,7 @@ class Accumulators(AbstractChoices):
     """
 
     vectors: Float[Array, "*#batch size dim"]
+    lost: Float[Array, "*#batch 1 1"]
     points: tuple[tuple[float, ...], ...] = eqx.field(static=True)
     period: float | None = eqx.field(static=True)
     centred: bool = eqx.field(static=True)
@@ -31,6 +32,11 @@ class Accumulators(AbstractChoices):
     def locations(self) -> np.ndarray:
         """Where the accumulators are; on a ring, within half a period of 0."""
         return np.array(self.points).reshape(self.size, *self.response_shape)
+
+    @property
+    def variance_lost(self) -> Float[Array, "*batch"]:
+        """The share of the noise's variance that lies outside the dimensions kept."""
+        return self.lost[..., 0, 0]
 
     @property
     def response_shape(self) -> tuple[int, ...]:
@@ -99,11 +105,6 @@ class Accumulators(AbstractChoices):
         used = variances > 1e-5 * variances[..., :1]
         state = jnp.where(used, along / jnp.where(used, variances, 1), 0)
         return state, levels - self.support(state)
-
-    def variance_lost(self, width: ArrayLike) -> Float[Array, "*batch"]:
-        """The share of the noise variance, at the `width` it was built with, that is left out."""
-        full = _covariance(np.array(self.points), jnp.asarray(width), self.period, self.centred)
-        return 1 - jnp.sum(self.vectors**2, (-2, -1)) / jnp.trace(full, axis1=-2, axis2=-1)
 
 
 def _wrapped(values: Any, period: float | None) -> Any:
@@ -184,7 +185,9 @@ def accumulators(
         rank = most if traced else min(_rank(variances, tolerance), most)
     vectors = directions[..., :rank] * xp.sqrt(variances[..., None, :rank])
     listed = tuple(map(tuple, points.tolist()))
-    return Accumulators(jnp.asarray(vectors, widths.dtype), listed, period, bool(centre))
+    lost = (variances[..., rank:].sum(-1) / variances.sum(-1))[..., None, None]
+    vectors, lost = (jnp.asarray(x, widths.dtype) for x in (vectors, lost))
+    return Accumulators(vectors, lost, listed, period, bool(centre))
 
 
 def _rank(variances: np.ndarray, tolerance: float) -> int:
