@@ -63,8 +63,8 @@ def euler_race(rng, drift, threshold, step, count):
     return choices, times
 
 
-def ssm_race(drift, threads):
-    """The package's race with no reflecting floor. With threads it takes another code path."""
+def ssm_race(drift):
+    """The package's race with no reflecting floor."""
     import cssm
 
     def row(*values):
@@ -82,7 +82,6 @@ def ssm_race(drift, threads):
             n_samples=count,
             random_state=seed,
             return_option="minimal",
-            n_threads=threads,
         )["rts"]
 
     return run
@@ -105,9 +104,7 @@ def races():
             return euler_race(np.random.default_rng(seed), drift, THRESHOLD, STEP, count)[1]
 
         report("Numba Euler, 1 ms", *timed(euler, 20_000), mean, ours)
-        for threads in (1, 2):
-            name = f"ssm-simulators, n_threads={threads}"
-            report(name, *timed(ssm_race(drift, threads), 8000), mean, ours)
+        report("ssm-simulators, 1 ms", *timed(ssm_race(drift), 8000), mean, ours)
 
 
 @numba.njit(fastmath=True)

@@ -111,7 +111,7 @@ def test_the_crossing_time_within_a_step_is_inverse_gaussian(after):
 
 def test_the_noise_is_jax_own_stream():
     np.testing.assert_array_equal(noise.bits(KEY, (3, 50)), jax.random.bits(KEY, (3, 50), "uint32"))
-    draws = jax.jit(noise.normal, static_argnums=(1, 2))(KEY, (100_000,), "float32")
+    draws = jax.jit(noise.normal, static_argnums=1)(KEY, (100_000,))
     assert stats.kstest(np.asarray(draws, float), "norm").pvalue > 0.01
 
 

@@ -11,6 +11,7 @@ from gsrjax import _checks
 from gsrjax.boundaries.base import AbstractSurface, Gaps
 from gsrjax.boundaries.planes import Planes, plane_crowding
 from gsrjax.boundaries.rules import AbstractRule, checked_scale
+from gsrjax.dynamics import Ballistic
 from gsrjax.dynamics.base import AbstractDynamics, PerLane, State
 from gsrjax.spaces import AbstractSpace, FiniteSet
 from gsrjax.special.rows import first_least, project
@@ -54,7 +55,7 @@ class Posterior(AbstractRule):
             f"a probability above chance (1/{space.size}) and below 1",
             lambda level: (level * space.size > 1 + 1e-6) & (level < 1),
         )
-        if not hasattr(dynamics, "sigma"):
+        if isinstance(dynamics, Ballistic):
             raise TypeError(
                 f"The boundary Posterior weighs noisy evidence, and {type(dynamics).__name__} "
                 "dynamics have none within a trial. Use Absolute or Relative."

@@ -46,7 +46,7 @@ class AbstractProcess(AbstractDynamics):
 
     def shocks(self, key: PRNGKeyArray, steps: int, lanes: int) -> Any:
         """The random part of several steps: arrays with `steps` first and `lanes` last."""
-        return noise.normal(key, (steps, self.dim, lanes), self.sigma.dtype)
+        return noise.normal(key, (steps, self.dim, lanes))
 
     @abc.abstractmethod
     def advance(self, state: State, shock: Any, time: PerLane, dt: PerLane) -> State:

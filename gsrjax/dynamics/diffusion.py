@@ -67,7 +67,7 @@ class Diffusion(AbstractDiffusion):
     def drawn(self, key: PRNGKeyArray, lanes: int) -> Self:
         if self.drift_sd is None:
             return self
-        spread = noise.normal(key, (self.dim, lanes), self.drift.dtype)
+        spread = noise.normal(key, (self.dim, lanes))
         return replace(self, drift=self.drift + self.drift_sd * spread)
 
     def velocity(self, state: State, time: PerLane) -> State:

@@ -65,13 +65,17 @@ def plan(
     surface: AbstractSurface,
     start: State,
     settings: Stepping,
+    leaps: bool,
     smooth: bool,
 ) -> Pace:
-    """The pace of trials that begin at `start`. `smooth` asks for steps short enough to plot."""
+    """The pace of trials that begin at `start`.
+
+    `leaps` says that steps will lengthen, and `smooth` asks for steps short enough to plot.
+    """
     zero = jnp.zeros(1, start.dtype)
     gaps, central = surface.gaps(start, zero), surface.gaps(jnp.zeros_like(start[:, :1]), zero)
-    # A start close to a face must not shrink the step without end.
-    near = jnp.maximum(gaps, central / 4)
+    # A start close to a face shrinks the step, but only so far; further if it can grow again.
+    near = jnp.maximum(gaps, central / (64 if leaps else 4))
     nearest = near.min(0)
     reachable = jnp.maximum(gaps, central)
     farthest = jnp.where(reachable < 1e6 * nearest, reachable, nearest).max(0)

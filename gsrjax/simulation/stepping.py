@@ -80,7 +80,7 @@ class _Loop(NamedTuple):
         dynamics, surface = self.job.parts(key, trial)
         assert isinstance(dynamics, AbstractProcess)
         start = self.job.start(dynamics)
-        pace = plan(dynamics, surface, start, self.settings, self.recording)
+        pace = plan(dynamics, surface, start, self.settings, self.leaps, self.recording)
         # A start on or beyond the surface, which only traced code lets through, gets no time.
         inside = surface.gaps(start, jnp.zeros(1, start.dtype)).min(0) > pace.touch * self.walks
         pace = pace._replace(limit=jnp.where(inside, pace.limit, 0))
@@ -137,7 +137,7 @@ class _Loop(NamedTuple):
         pace, dtype = lanes.pace, self.job.dtype
         moved = lanes._replace(state=motion.state, ticks=motion.ticks, lag=motion.lag)
         normal_key, uniform_key = jax.random.split(key)
-        normals = noise.normal(normal_key, (len(lanes.state) + 1, self.width), dtype)
+        normals = noise.normal(normal_key, (len(lanes.state) + 1, self.width))
         if self.walks:  # a nudge settles exact ties between faces at random
             return moved, motion.state + pace.touch * normals[1:]
         time = lanes.since + (motion.ticks - motion.stride) * pace.tick

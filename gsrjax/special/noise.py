@@ -42,6 +42,6 @@ def uniform(key: PRNGKeyArray, shape: tuple[int, ...], dtype: DTypeLike) -> Arra
     return ((whole + 0.5) * 2.0**-23).astype(dtype)
 
 
-def normal(key: PRNGKeyArray, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
-    """Standard normal draws."""
-    return (math.sqrt(2) * jax.lax.erf_inv(2 * uniform(key, shape, jnp.float32) - 1)).astype(dtype)
+def normal(key: PRNGKeyArray, shape: tuple[int, ...]) -> Array:
+    """Standard normal draws, left in single precision: a cast here would slow the whole pass."""
+    return math.sqrt(2) * jax.lax.erf_inv(2 * uniform(key, shape, jnp.float32) - 1)
