@@ -10,9 +10,15 @@ from gsrjax.boundaries.base import AbstractSurface, Gaps
 from gsrjax.dynamics.base import PerLane, State
 from gsrjax.spaces import AbstractSpace
 from gsrjax.spaces.finite import AbstractChoices
-from gsrjax.special.rows import first_least, project
 
 FAR = 1e15  # the distance of a face that is out of play; its square is still finite
+
+
+def project(
+    vectors: Float[Array, "rows dim #lanes"], state: Float[Array, "dim #lanes"]
+) -> Float[Array, "rows #lanes"]:
+    """Each lane's `vectors` times its `state`."""
+    return vectors[..., 0] @ state if vectors.shape[-1] == 1 else jnp.sum(vectors * state, 1)
 
 
 def plane_crowding(faces: int, dim: int) -> float:
@@ -54,7 +60,7 @@ class Planes(AbstractSurface):
 
     def winner(self, state: State, time: PerLane) -> Int[Array, " lanes"]:
         """The face whose row is furthest past its height."""
-        return first_least(self.gaps(state, time) * self.lengths)
+        return jnp.argmin(self.gaps(state, time) * self.lengths, 0)
 
     def respond(self, space: AbstractSpace, state: State, time: PerLane) -> Array:
         assert isinstance(space, AbstractChoices)

@@ -9,12 +9,11 @@ from jaxtyping import Array, ArrayLike, Float
 
 from gsrjax import _checks
 from gsrjax.boundaries.base import AbstractSurface, Gaps
-from gsrjax.boundaries.planes import Planes, plane_crowding
+from gsrjax.boundaries.planes import Planes, plane_crowding, project
 from gsrjax.boundaries.rules import AbstractRule, checked_scale
 from gsrjax.dynamics import Ballistic
 from gsrjax.dynamics.base import AbstractDynamics, PerLane, State
 from gsrjax.spaces import AbstractSpace, FiniteSet
-from gsrjax.special.rows import first_least, project
 
 
 class Posterior(AbstractRule):
@@ -99,4 +98,4 @@ class _LogOdds(AbstractSurface):
         return plane_crowding(len(self.rows), dim)
 
     def respond(self, space: AbstractSpace, state: State, time: PerLane) -> Array:
-        return first_least(self.gaps(state, time))
+        return jnp.argmin(self.gaps(state, time), 0)

@@ -101,15 +101,15 @@ class DiscreteTime(AbstractWalk):
         self.diffusion, self.timing = diffusion, timing
         self.step_time = _checks.positive("step_time", step_time)
 
-    @property
+    @property  # type: ignore[misc]
     def dim(self) -> int:  # type: ignore[override]
         return self.diffusion.dim
 
-    @property
+    @property  # type: ignore[misc]
     def start(self) -> Array | None:  # type: ignore[override]
         return self.diffusion.start
 
-    @property
+    @property  # type: ignore[misc]
     def sigma(self) -> Array:  # type: ignore[override]
         return self.diffusion.sigma
 

@@ -54,11 +54,11 @@ class RandomWalk(AbstractWalk):
         self.step_time = _checks.positive("step_time", step_time)
         self.start = checked_start(start, directions.dim)
 
-    @property
+    @property  # type: ignore[misc]
     def dim(self) -> int:  # type: ignore[override]
         return self.directions.dim
 
-    @property
+    @property  # type: ignore[misc]
     def sigma(self) -> Array:  # type: ignore[override]
         return self.step_size / jnp.sqrt(self.dim * self.step_time)
 

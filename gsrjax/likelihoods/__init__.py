@@ -4,7 +4,7 @@ from gsrjax.boundaries import Absolute, AbstractBoundary, Lattice, Planes, Poste
 from gsrjax.dynamics import AbstractDynamics, Categorical, Diffusion, RandomWalk
 from gsrjax.likelihoods.base import AbstractLikelihood
 from gsrjax.likelihoods.lattice import LatticeChain, LatticeLikelihood
-from gsrjax.likelihoods.planes import RacersLikelihood, TwoChoiceLikelihood
+from gsrjax.likelihoods.planes import RacersLikelihood, TwoChoiceLikelihood, scaled
 from gsrjax.likelihoods.sphere import SphereLikelihood
 from gsrjax.simulation.exact import applies as is_centred_sphere
 from gsrjax.spaces import AbstractSpace, Circle, FiniteSet, Hypersphere
@@ -38,10 +38,10 @@ def _of_race(
     opposed = isinstance(boundary, Relative | Posterior)
     if isinstance(boundary, Absolute):
         if space.layout == "orthogonal":
-            return RacersLikelihood(dynamics, boundary.surface(space))
+            return RacersLikelihood(*scaled(dynamics, boundary.surface(space)))
         opposed = boundary.slope is None and (space.layout == "simplex" or space.dim == 1)
     if opposed and space.size == 2:
         planes = boundary.surface(space)
         assert isinstance(planes, Planes)
-        return TwoChoiceLikelihood(dynamics, planes)
+        return TwoChoiceLikelihood(*scaled(dynamics, planes))
     return None

@@ -19,6 +19,19 @@ from gsrjax.likelihoods.base import AbstractLikelihood
 _DEPTH = 36  # a window ends where the log density has fallen by this much
 
 
+def scaled(dynamics: Diffusion, planes: Planes) -> tuple[Array, Array, Array | None]:
+    """Each face's gap, its rate and that rate's variance across trials, in units of the noise."""
+
+    def along(vector: Array) -> Array:
+        return jnp.sum(planes.normals * vector[..., None, :], -1)
+
+    sigma, spread = dynamics.sigma[..., None], dynamics.drift_sd
+    gaps = planes.distances - (0 if dynamics.start is None else along(dynamics.start))
+    rates = along(dynamics.drift) + (0 if planes.speeds is None else planes.speeds)
+    gaps, rates = jnp.broadcast_arrays(gaps / sigma, rates / sigma)
+    return gaps, rates, None if spread is None else (spread[..., None] / sigma) ** 2
+
+
 class AbstractPlanesLikelihood(AbstractLikelihood):
     """The joint law of which face is met first, and when."""
 
@@ -26,16 +39,6 @@ class AbstractPlanesLikelihood(AbstractLikelihood):
     rates: Float[Array, "*#batch faces"]
     variance: Float[Array, "*#batch 1"] | None
     """Of each rate across trials."""
-
-    def __init__(self, dynamics: Diffusion, planes: Planes) -> None:
-        def along(vector: Array) -> Array:
-            return jnp.sum(planes.normals * vector[..., None, :], -1)
-
-        sigma, spread = dynamics.sigma[..., None], dynamics.drift_sd
-        gaps = planes.distances - (0 if dynamics.start is None else along(dynamics.start))
-        rates = along(dynamics.drift) + (0 if planes.speeds is None else planes.speeds)
-        self.gaps, self.rates = jnp.broadcast_arrays(gaps / sigma, rates / sigma)
-        self.variance = None if spread is None else (spread[..., None] / sigma) ** 2
 
     @abc.abstractmethod
     def _log_faces(self, time: Float[Array, "*batch 1"]) -> Float[Array, "*batch faces"]:

@@ -122,7 +122,7 @@ def _draw_boundary(model: Model, ax: Axes) -> None:
     reach = 1.3 * max(
         np.nanmin(np.where(owners == o, radii, np.inf)) for o in set(owners[radii > 0])
     )
-    near = radii <= (1.5 if np.isnan(radii).any() else 5) * reach
+    near = radii <= (1.1 if np.isnan(radii).any() else 2.2) * reach
     size = getattr(model.space, "size", 1)
     for owner in np.unique(owners[near]):
         line = np.where(near & (owners == owner), points, np.nan)

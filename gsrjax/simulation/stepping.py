@@ -168,9 +168,8 @@ class _Loop(NamedTuple):
         ):
             values = jnp.swapaxes(jnp.concatenate([time, state], 1), 1, 2)
             rows = rows.at[lanes.trial, point].set(values, mode="drop")
-        return Record(rows, record.points.at[lanes.trial].set(taken[-1] + 1, mode="drop")), taken[
-            -1
-        ]
+        points = record.points.at[lanes.trial].set(taken[-1] + 1, mode="drop")
+        return Record(rows, points), taken[-1]
 
 
 class _Carry(NamedTuple):
@@ -204,8 +203,9 @@ def simulate(
         now = now._replace(surface=merge(motion.met, surface, now.surface))
         in_time = time + now.lag <= now.pace.limit * (1 + 1e-6)
         finished = motion.met & final & in_time
-        # Written so that a lane whose parameters or state are NaN ends too.
-        goes_on = jnp.where(motion.met, in_time, time + now.lag < now.pace.limit)
+        # A lane that took no step has run out of time. Testing that, and not the clock again,
+        # leaves rounding no way to keep the loop alive. A lane that holds NaN ends too.
+        goes_on = jnp.where(motion.met, in_time, motion.ticks > lanes.ticks)
         goes_on = goes_on & ~jnp.isnan(motion.gaps.min(0)) & (now.pace.tick > 0)
         ended = finished | ~goes_on | (now.trial == job.size)
         results = job.write(

@@ -3,7 +3,7 @@
 import abc
 import math
 from collections.abc import Hashable, Sequence
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import equinox as eqx
 import jax
@@ -20,8 +20,14 @@ MAX_ALTERNATIVES = 2000
 class AbstractAlternatives(AbstractSpace):
     """A space with finitely many alternatives. The support for each is ``vectors @ state``."""
 
-    vectors: eqx.AbstractVar[Float[Array, "*#batch size dim"]]
     parameter_rank: ClassVar[int] = 2
+
+    if TYPE_CHECKING:  # mypy would take an `AbstractVar` for an argument of the constructor
+
+        @property
+        def vectors(self) -> Float[Array, "*#batch size dim"]: ...
+    else:
+        vectors: eqx.AbstractVar[Float[Array, "*#batch size dim"]]
 
     @property
     def dim(self) -> int:  # type: ignore[override]
