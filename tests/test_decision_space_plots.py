@@ -55,6 +55,7 @@ def test_the_summary_shows_paths_shares_and_times():
 
 
 @pytest.mark.parametrize("size", [2, 4, 5])
+@pytest.mark.slow
 def test_other_dimensions_have_their_own_views(size):
     space = gj.spaces.simplex(size)
     rays = gj.dynamics.Ballistic(space.embed(0), 0.3)

@@ -35,6 +35,7 @@ def test_two_choices_with_a_start_and_drift_variability(x64):
     np.testing.assert_allclose(found, np.log(exact), atol=1e-8)
 
 
+@pytest.mark.slow
 def test_any_two_alternatives_under_the_posterior_rule_are_two_choice_diffusion():
     space = spaces.from_vectors(known.directions([0, 60]))  # their vectors are 1 apart
     model = gj.race(space, 2.0 * space.embed(0), 0.9, "posterior", gain=2.0)
@@ -61,6 +62,7 @@ def test_independent_racers(x64):
         np.testing.assert_allclose(mean_times[case], expected[1], rtol=1e-5)
 
 
+@pytest.mark.slow
 def test_racers_that_may_never_finish_agree_with_simulation():
     model = gj.race(spaces.orthogonal(2), [0.5, -0.3], 1.0, drift_sd=0.8, ndt=0.2, ndt_range=0.2)
     trials = model.sample(jax.random.key(0), 300_000)

@@ -64,6 +64,7 @@ def orders_of_independent_items(drifts, accept, reject):
     return found, mean_time
 
 
+@pytest.mark.slow
 def test_rankings_best_worst_and_elimination_follow_the_items_own_exits():
     items, drifts = spaces.orthogonal(3), [0.8, 0.0, -0.5]
     exact, mean_time = orders_of_independent_items(drifts, 1.2, 0.8)
@@ -119,7 +120,7 @@ def test_stimuli_between_alternatives_are_slower_under_flat_boundaries_only():
     # Between two alternatives they race independently, and the far ones hardly ever win.
     assert between == pytest.approx(known.summarise(known.racers([4.5**0.5] * 2, 2.0))[1], rel=0.01)
     on, between = gj.gsr(compass, drift, 2.0).with_stepping().sample(KEY, 50_000).rt.mean(0)
-    assert between == pytest.approx(on, rel=0.01)
+    assert between == pytest.approx(float(on), rel=0.01)
 
 
 def test_the_three_context_effects():

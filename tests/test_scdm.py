@@ -98,6 +98,7 @@ def agrees_with_the_full_model(locations, width, drift, period, step, count):
     known.assert_agrees(grouped, shares, np.mean(fine.rt, dtype=float))
 
 
+@pytest.mark.slow
 def test_the_default_agrees_with_the_full_model_at_a_small_step():
     drift = 3 * np.exp(-((LINE - 3) ** 2) / 2) + 2 * np.exp(-((LINE - 8) ** 2) / 2)
     agrees_with_the_full_model(LINE, 2.0, drift, None, 1e-3, 150_000)
@@ -110,6 +111,7 @@ def test_100_accumulators_agree_with_the_full_model_at_a_very_small_step(strengt
     agrees_with_the_full_model(RING, 0.5, drift, 2 * np.pi, 2e-4, 100_000)
 
 
+@pytest.mark.slow
 def test_a_traced_width_and_a_width_for_each_condition_give_the_same_model():
     degrees, widths = np.arange(0.0, 360, 30), np.array([40.0, 90.0])
     drift = 2 * np.cos(np.radians(degrees - 300))
@@ -123,6 +125,7 @@ def test_a_traced_width_and_a_width_for_each_condition_give_the_same_model():
     assert stats.mode(np.asarray(traced.response)).mode == -60
 
 
+@pytest.mark.slow
 def test_exponential_timing_makes_the_time_gamma_given_the_steps():
     def times(timing):
         model = gj.cdm([5.0, 0.0], 2.0, sigma=2.0, step_time=0.01, timing=timing)

@@ -25,7 +25,7 @@ def test_two_choice_diffusion():
         assert_agrees(trials, *exact, case)
 
 
-@pytest.mark.parametrize("size", [3, 8])
+@pytest.mark.parametrize("size", [3, pytest.param(8, marks=pytest.mark.slow)])
 def test_independent_racers(size):
     drift = np.stack([np.linspace(a, b, size) for a, b in ((1.5, 0.5), (0.6, 0.6), (8, 7))])
     scale = np.linspace(1.1, 0.9, size)
@@ -50,6 +50,7 @@ def test_triangle_by_images():
 SPEEDS = np.array([0.0, 2.0, 8.0])
 
 
+@pytest.mark.slow
 def test_a_64_gon_is_the_cdm():
     sides = gj.spaces.from_vectors(known.directions((np.arange(64) + 0.5) * 360 / 64 - 180))
     trials = gj.race(sides, SPEEDS[:, None] * [1, 0], 1.0).sample(KEY, 500_000)
@@ -69,6 +70,7 @@ def test_the_stepped_sphere_is_the_cdm():
         assert_agrees(octants, shares, known.sphere_mean_time(speed, 1.0, 2), case)
 
 
+@pytest.mark.slow
 def test_a_sphere_with_a_start_gives_the_poisson_kernel():
     model = gj.hsdm(np.zeros(5), 2.0, start=[1.2, 0, 0, 0, 0])
     assert (model.sampling_method, model.likelihood_method) == ("stepping", None)
@@ -80,6 +82,7 @@ def test_a_sphere_with_a_start_gives_the_poisson_kernel():
     assert abs(np.mean(exits.state[:, 0] ** 2 - exits.state[:, 1] ** 2) - 1.2**2) < 0.015
 
 
+@pytest.mark.slow
 def test_drift_variability_matches_the_exact_draws():
     model = gj.gsr(gj.spaces.simplex(4), [1.0, 0.5, 0.0], 1.5, drift_sd=1.2, ndt=0.2, ndt_range=0.3)
     exact = model.sample(KEY, 500_000)
@@ -88,6 +91,7 @@ def test_drift_variability_matches_the_exact_draws():
     assert abs(stepped.rt.std() / exact.rt.std() - 1) < 0.01
 
 
+@pytest.mark.slow
 def test_exit_states_let_a_bank_be_reweighted_to_another_drift():
     drift, other = np.array([0.5, 0.0]), np.array([0.9, 0.6])
     bank = gj.race(gj.spaces.simplex(3), drift, 1.0, ndt=5.0).sample_exits(KEY, 400_000)

@@ -56,6 +56,7 @@ def test_precision_follows_the_parameters():
         known.assert_agrees(trials, shares, mean_time + 0.1)
 
 
+@pytest.mark.slow
 def test_one_trial_and_none():
     model = gj.race(spaces.simplex(3), [1.0, 0.0], 1.0)
     one, none = model.sample(jax.random.PRNGKey(0)), model.sample(KEY, 0)
@@ -75,6 +76,7 @@ def test_trials_past_the_time_limit_are_flagged_and_no_others():
     assert (trials.response[~trials.finished] == -1).all()
 
 
+@pytest.mark.slow
 def test_racers_that_drift_away_end_by_default():
     trials = gj.race(spaces.orthogonal(2), [-0.5, -1.0], 1.0).sample(KEY, 200_000)
     assert abs(np.mean(~trials.finished) - (1 - np.exp(-1)) * (1 - np.exp(-2))) < 0.004

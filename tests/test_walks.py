@@ -41,7 +41,7 @@ def test_kent_normaliser_matches_its_series():
     np.testing.assert_allclose(found, exact, atol=1e-6)
 
 
-@pytest.mark.parametrize("dim", [3, 40])
+@pytest.mark.parametrize("dim", [3, pytest.param(40, marks=pytest.mark.slow)])
 def test_kent_draws_and_density_agree_with_weighted_uniform_draws(dim):
     kappa = np.array([0.5, 6.0 if dim == 3 else 9.0])
     axes, beta = stats.ortho_group.rvs(dim, random_state=0), np.linspace(0.5, -0.5, dim - 1)
@@ -69,6 +69,7 @@ def test_a_mixture_has_masses_at_its_categories_and_a_density_elsewhere():
     np.testing.assert_allclose(shares, 0.3 * np.arange(1, 10) / 45, atol=0.003)
 
 
+@pytest.mark.slow
 def test_a_walk_obeys_walds_identity():
     axes, kappa = np.eye(3)[[2, 0, 1]], np.array([1.0, 3.0])
     parts = [dynamics.VonMisesFisher([1, 0, 0], kappa), dynamics.Kent(axes, 2.0, [0.0, 0.0])]
@@ -111,6 +112,7 @@ def test_the_lattice_agrees_with_the_simulated_walk(timing):
     np.testing.assert_allclose(counts, exact, atol=0.002)
 
 
+@pytest.mark.slow
 def test_a_long_lattice_walk_lands_on_its_threshold_despite_rounding():
     shares = [0.34, 0.33, 0.33]
     chain, trials = gj.LatticeChain(shares, 9.5), gj.lattice(shares, 9.5).sample(KEY, 200_000)
@@ -131,6 +133,7 @@ def test_orthogonal_ballistic_accumulation_is_the_linear_ballistic_accumulator()
     assert abs(np.mean(~trials.finished) - stats.norm.cdf(-drift / sd).prod()) < 0.001
 
 
+@pytest.mark.slow
 def test_ballistic_paths_end_on_the_sphere():
     rays = dynamics.Ballistic([1.0, 0.5], 0.5, start_range=[0.5, 0.2])
     paths = gj.Model(spaces.Circle(), rays, boundaries.Sphere(2.0)).sample_paths(KEY, 300, 2)
