@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from gsrjax.inference.maximum_likelihood import maximize_likelihood
     from gsrjax.inference.parameters import Parameter
     from gsrjax.report import plots
+    from gsrjax.report.files import write_report
     from gsrjax.study.comparison import compare, compare_dimensions
     from gsrjax.study.fitting import fit
 
@@ -27,6 +28,7 @@ _LAZY = {
     "links": "inference.links",
     "maximize_likelihood": "inference.maximum_likelihood",
     "plots": "report.plots",
+    "write_report": "report.files",
 }
 
 __all__ = [
@@ -53,6 +55,7 @@ __all__ = [
     "scdm",
     "spaces",
     "with_lapses",
+    "write_report",
 ]
 
 

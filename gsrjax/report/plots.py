@@ -1,12 +1,24 @@
 """Matplotlib functions for notebooks. Each takes an optional `ax` and returns the axes."""
 
+from gsrjax.report.decision_space import (
+    accumulation,
+    choice_shares,
+    choice_times,
+    decision_space,
+    race_summary,
+)
 from gsrjax.report.fit_plots import errors, estimates, responses, time_quantiles, times
 from gsrjax.report.space_plots import embedding, response_density, support
 
 __all__ = [
+    "accumulation",
+    "choice_shares",
+    "choice_times",
+    "decision_space",
     "embedding",
     "errors",
     "estimates",
+    "race_summary",
     "response_density",
     "responses",
     "support",

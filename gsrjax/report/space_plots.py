@@ -59,7 +59,13 @@ def embedding(space: AbstractSpace, dims: tuple[int, ...] = (0, 1), *, ax: Any =
 
 
 def _over_space(
-    space: AbstractSpace, grid: np.ndarray, values: np.ndarray, label: str, ax: Axes, /, **style: Any
+    space: AbstractSpace,
+    grid: np.ndarray,
+    values: np.ndarray,
+    label: str,
+    ax: Axes,
+    /,
+    **style: Any,
 ) -> Axes:
     if isinstance(space, FiniteSet):
         ax.bar(grid, values, **style)
