@@ -4,8 +4,10 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from gsrjax import boundaries, dynamics, spaces
+from gsrjax.boundaries import collapse
+from gsrjax.deadlines import censored, truncated
 from gsrjax.likelihoods.lattice import LatticeChain
-from gsrjax.mixtures import Mixture, with_lapses
+from gsrjax.mixtures import Mixture, with_guesses, with_lapses, with_swaps
 from gsrjax.model import Model
 from gsrjax.presets import cdm, gsr, hsdm, lattice, race, scdm
 from gsrjax.simulation.trials import Exits, Paths, Trials
@@ -41,6 +43,8 @@ __all__ = [
     "Trials",
     "boundaries",
     "cdm",
+    "censored",
+    "collapse",
     "compare",
     "compare_dimensions",
     "dynamics",
@@ -54,7 +58,10 @@ __all__ = [
     "race",
     "scdm",
     "spaces",
+    "truncated",
+    "with_guesses",
     "with_lapses",
+    "with_swaps",
     "write_report",
 ]
 

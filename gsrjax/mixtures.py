@@ -1,6 +1,9 @@
-"""Mixtures of models, and the lapse mixture."""
+"""Mixtures of models, with lapses, guesses and swaps."""
 
-from collections.abc import Sequence
+import itertools
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -8,7 +11,10 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from gsrjax import _checks
+from gsrjax._parts import replace
+from gsrjax.dynamics import Diffusion, VariableDiffusion
 from gsrjax.interface import AbstractModel
+from gsrjax.model import Model
 from gsrjax.simulation.trials import Trials
 from gsrjax.spaces import AbstractSpace
 from gsrjax.special.logspace import log_weighted_sum
@@ -96,6 +102,24 @@ class Mixture(AbstractModel):
         rank = len(shape) + 1 - self.weights.ndim
         return jnp.moveaxis(self.weights.reshape((1,) * rank + self.weights.shape), -1, 0)
 
+    def _each(self, method: Callable[[AbstractModel, Any], Any], keys: Any = None) -> list[Any]:
+        """`method` on each component and its key. Like neighbours share one compilation."""
+
+        def form(index: int) -> tuple[Any, ...]:
+            leaves, structure = jax.tree.flatten(self.components[index])
+            return structure, [(leaf.shape, leaf.dtype) for leaf in leaves]
+
+        results = []
+        for _, run in itertools.groupby(range(len(self.components)), form):
+            like = [(self.components[i], None if keys is None else keys[i]) for i in run]
+            if len(like) == 1:
+                results.append(method(*like[0]))
+                continue
+            stacked = jax.tree.map(lambda *leaves: jnp.stack(leaves), *like)
+            found = jax.lax.map(lambda pair: method(*pair), stacked)
+            results += [jax.tree.map(operator.itemgetter(i), found) for i in range(len(like))]
+        return results
+
     def _mixed(self, shape: tuple[int, ...], logs: Sequence[Array]) -> Array:
         stacked = jnp.stack([jnp.broadcast_to(log, shape) for log in logs])
         return log_weighted_sum(stacked, self._weights(shape))
@@ -115,28 +139,91 @@ class Mixture(AbstractModel):
             cases = [option.astype(options[0].dtype) for option in options]
             return jax.lax.select_n(jnp.broadcast_to(index, cases[0].shape), *cases)
 
-        draws = [c._sample(shape, k) for c, k in zip(self.components, keys, strict=True)]
+        draws = self._each(lambda c, key: c._sample(shape, key), keys)
         return jax.tree.map(select, *draws)
 
     def _log_prob(self, shape: tuple[int, ...], response: Array, rt: Array) -> Array:
-        return self._mixed(shape, [c._log_prob(shape, response, rt) for c in self.components])
+        return self._mixed(shape, self._each(lambda c, _: c._log_prob(shape, response, rt)))
 
     def _response_log_prob(self, shape: tuple[int, ...], response: Array) -> Array:
-        return self._mixed(shape, [c._response_log_prob(shape, response) for c in self.components])
+        return self._mixed(shape, self._each(lambda c, _: c._response_log_prob(shape, response)))
 
     def _time_log_prob(self, shape: tuple[int, ...], rt: Array) -> Array:
-        return self._mixed(shape, [c._time_log_prob(shape, rt) for c in self.components])
+        return self._mixed(shape, self._each(lambda c, _: c._time_log_prob(shape, rt)))
 
     def _time_log_tails(self, shape: tuple[int, ...], rt: Array) -> tuple[Array, Array]:
-        before, after = zip(*(c._time_log_tails(shape, rt) for c in self.components), strict=True)
+        before, after = zip(*self._each(lambda c, _: c._time_log_tails(shape, rt)), strict=True)
         return self._mixed(shape, before), self._mixed(shape, after)
 
     def _mean_time(self, shape: tuple[int, ...]) -> Array:
-        means = [jnp.broadcast_to(c._mean_time(shape), shape) for c in self.components]
+        means = self._each(lambda c, _: jnp.broadcast_to(c._mean_time(shape), shape))
         return jnp.sum(self._weights(shape) * jnp.stack(means), 0)
+
+
+def _or_else(model: AbstractModel, other: AbstractModel, name: str, share: ArrayLike) -> Mixture:
+    rate = _checks.probability(name, share)
+    return Mixture((model, other), jnp.stack([1 - rate, rate], -1))
 
 
 def with_lapses(model: AbstractModel, lapse: ArrayLike, max_rt: ArrayLike) -> Mixture:
     """Let a share `lapse` of trials be uniform over responses and over times up to `max_rt`."""
-    rate = _checks.probability("lapse", lapse)
-    return Mixture((model, Lapse(model.space, max_rt)), jnp.stack([1 - rate, rate], -1))
+    return _or_else(model, Lapse(model.space, max_rt), "lapse", lapse)
+
+
+def with_guesses(model: AbstractModel, guess: ArrayLike, guesser: Model | None = None) -> Mixture:
+    """Let a share `guess` of trials be decided by noise alone, with no drift.
+
+    By default the guessing process is `model`'s own (its first component's, for a mixture),
+    less its drift and the drift's variability. `guesser` lends its parts instead.
+    """
+    like: Any = model if guesser is None else guesser
+    while isinstance(like, Mixture):
+        like = like.components[0]
+    if not isinstance(like, Model) or not isinstance(like.dynamics, Diffusion | VariableDiffusion):
+        raise TypeError("Guessing needs a diffusion model to take the drift from; give a guesser.")
+    dynamics = like.dynamics
+    plain = dynamics.diffusion if isinstance(dynamics, VariableDiffusion) else dynamics
+    still: Any = replace(plain, drift=jnp.zeros(plain.dim, plain.drift.dtype), drift_sd=None)
+    if isinstance(dynamics, VariableDiffusion) and dynamics.start_range is not None:
+        still = replace(dynamics, diffusion=still, drift_root=None)
+    return _or_else(model, replace(like, dynamics=still), "guess", guess)
+
+
+def with_swaps(
+    build: Callable[[Array], AbstractModel],
+    target: ArrayLike,
+    non_targets: ArrayLike,
+    swap: ArrayLike,
+    weights: ArrayLike = 1.0,
+) -> Mixture:
+    """Let a share `swap` of trials be driven by a non-target in the target's place.
+
+    Parameters
+    ----------
+    build
+        Gives the model whose drift points to a stimulus.
+    target
+        One response for each trial.
+    non_targets
+        With one more axis than `target`, after the trials. Pad short lists with NaN; a trial
+        with no non-target never swaps.
+    weights
+        Each non-target's relative chance of being the one, such as a function of its lag.
+    """
+    aim, others = _checks.finite("target", target), _checks.floats("non_targets", non_targets)
+    own = tuple(range(-len(build(aim).space.response_shape), 0))
+    absent = jnp.isnan(others).any(own)
+    if absent.ndim == 0:
+        raise ValueError("non_targets must be a list for each trial.")
+    chances = jnp.where(absent, 0, _checks.floats("weights", weights))
+    total = _checks.non_negative("weights", chances).sum(-1, keepdims=True)
+    rate = _checks.probability("swap", swap)[..., None] * (total > 0)
+    swapped = rate * chances / jnp.where(total > 0, total, 1)
+    places = [
+        jnp.where(jnp.isnan(p).any(own, keepdims=True), aim, p)
+        for p in jnp.moveaxis(others, absent.ndim - 1, 0)
+    ]
+    models = [build(place) for place in (jnp.broadcast_to(aim, places[0].shape), *places)]
+    return Mixture(
+        models, jnp.concatenate([jnp.broadcast_to(1 - rate, (*swapped.shape[:-1], 1)), swapped], -1)
+    )

@@ -22,6 +22,7 @@ from gsrjax.spaces import AbstractSpace
 from gsrjax.special.logspace import log_complement, log_weighted_sum
 
 _NARROW = 1e-4  # as a share of the decision time, a range of ndt this small acts as its midpoint
+_NDT_NODES = 32
 _MAX_PATH_NUMBERS = 2**27
 
 
@@ -208,7 +209,7 @@ class Model(AbstractModel):
         narrow = self.ndt_range < _NARROW * late
         spread = jnp.where(narrow, 1, self.ndt_range)
         early = jnp.maximum(late - spread, 0)
-        times, weights = self._likelihood().time_nodes(early, late)
+        times, weights = self._likelihood().time_nodes(early, late, _NDT_NODES)
         times = jnp.where(narrow, late - self.ndt_range / 2, times)
         spread = jnp.where(early > 0, late - early, spread)  # as rounded, to match the weights
         return times, jnp.where(narrow, 1 / len(times), weights / spread)

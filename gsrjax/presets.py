@@ -13,12 +13,21 @@ from gsrjax.boundaries import (
     Absolute,
     AbstractBoundary,
     AcceptReject,
+    ChangingSphere,
     Lattice,
     Posterior,
     Relative,
     Sphere,
 )
-from gsrjax.dynamics import Categorical, Diffusion, DiscreteTime, RandomWalk
+from gsrjax.boundaries.collapse import AbstractCollapse
+from gsrjax.dynamics import (
+    AbstractDiffusion,
+    Categorical,
+    Diffusion,
+    DiscreteTime,
+    RandomWalk,
+    VariableDiffusion,
+)
 from gsrjax.model import Model
 from gsrjax.spaces import AbstractSpace, Circle, Hypersphere
 
@@ -37,8 +46,22 @@ def _diffuse(
     start: ArrayLike | None = None,
     step_time: ArrayLike | None = None,
     timing: str = "fixed",
+    radial_sd: ArrayLike = 0.0,
+    tangential_sd: ArrayLike = 0.0,
+    drift_cov: ArrayLike | None = None,
+    start_range: ArrayLike = 0.0,
 ) -> Model:
-    diffusion = Diffusion(drift, sigma, drift_sd, start)
+    diffusion: AbstractDiffusion
+    diffusion = plain = Diffusion(drift, sigma, drift_sd, start)
+    varied = VariableDiffusion(
+        plain,
+        radial_sd=radial_sd,
+        tangential_sd=tangential_sd,
+        drift_cov=drift_cov,
+        start_range=start_range,
+    )
+    if varied.drift_root is not None or varied.start_range is not None:
+        diffusion = varied
     if step_time is not None:
         return Model(space, DiscreteTime(diffusion, step_time, timing), boundary, ndt, ndt_range)
     if timing != "fixed":
@@ -58,6 +81,9 @@ def gsr(
     start: ArrayLike | None = None,
     step_time: ArrayLike | None = None,
     timing: str = "fixed",
+    threshold_range: ArrayLike = 0.0,
+    collapse: AbstractCollapse | None = None,
+    **variability: Any,
 ) -> Model:
     """The geometric similarity representation: diffuse to a sphere, give the nearest response.
 
@@ -81,11 +107,19 @@ def gsr(
     step_time, timing
         With a `step_time` in seconds, the model is the papers' discrete-time form, whose
         steps take a ``"fixed"`` or an ``"exponential"`` time. See `dynamics.DiscreteTime`.
+    threshold_range
+        The threshold is uniform on ``[threshold, threshold + threshold_range]``.
+    collapse
+        How the threshold falls with time, from `gsrjax.collapse`.
+    radial_sd, tangential_sd, drift_cov, start_range
+        More variability across trials. See `dynamics.VariableDiffusion`.
     """
+    changing = ChangingSphere(threshold, threshold_range, collapse)
+    fixed = changing.threshold_range is None and collapse is None
     return _diffuse(
         space,
         drift,
-        Sphere(threshold),
+        Sphere(threshold) if fixed else changing,
         sigma=sigma,
         ndt=ndt,
         ndt_range=ndt_range,
@@ -93,6 +127,7 @@ def gsr(
         start=start,
         step_time=step_time,
         timing=timing,
+        **variability,
     )
 
 

@@ -5,13 +5,14 @@ from gsrjax.boundaries.base import AbstractBoundary, AbstractSurface
 from gsrjax.boundaries.planes import Planes
 from gsrjax.boundaries.posterior import Posterior
 from gsrjax.boundaries.rules import Absolute, Lattice, Relative
-from gsrjax.boundaries.sphere import Sphere
+from gsrjax.boundaries.sphere import ChangingSphere, Sphere
 
 __all__ = [
     "Absolute",
     "AbstractBoundary",
     "AbstractSurface",
     "AcceptReject",
+    "ChangingSphere",
     "Lattice",
     "Planes",
     "Posterior",

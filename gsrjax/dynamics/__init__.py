@@ -11,6 +11,7 @@ from gsrjax.dynamics.directions import (
     VonMisesFisher,
     von_mises,
 )
+from gsrjax.dynamics.variability import VariableDiffusion
 from gsrjax.dynamics.walk import RandomWalk
 
 __all__ = [
@@ -26,6 +27,7 @@ __all__ = [
     "DiscreteTime",
     "Kent",
     "RandomWalk",
+    "VariableDiffusion",
     "VonMisesFisher",
     "attention",
     "von_mises",

@@ -2,6 +2,7 @@
 
 from gsrjax.boundaries import Absolute, AbstractBoundary, Lattice, Planes, Posterior, Relative
 from gsrjax.dynamics import AbstractDynamics, Categorical, Diffusion, RandomWalk
+from gsrjax.likelihoods import exits, general
 from gsrjax.likelihoods.base import AbstractLikelihood
 from gsrjax.likelihoods.lattice import LatticeChain, LatticeLikelihood
 from gsrjax.likelihoods.planes import RacersLikelihood, TwoChoiceLikelihood, scaled
@@ -18,9 +19,10 @@ def exact(
 
     The choice rests on their structure alone, so that it is the same while tracing.
     """
-    if is_centred_sphere(dynamics, boundary):
-        known = isinstance(space, Circle | Hypersphere | FiniteSet | AbstractManifold)
-        return SphereLikelihood(space, dynamics, boundary) if known else None  # type: ignore[arg-type]
+    if is_centred_sphere(dynamics, boundary) and isinstance(space, exits.KNOWN):
+        return SphereLikelihood(space, dynamics, boundary)  # type: ignore[arg-type]
+    if general.applies(dynamics, boundary) and isinstance(space, exits.KNOWN):
+        return general.GeneralLikelihood(space, dynamics, boundary)
     if isinstance(dynamics, Diffusion) and isinstance(space, FiniteSet):
         return _of_race(space, dynamics, boundary)
     if isinstance(boundary, Lattice):

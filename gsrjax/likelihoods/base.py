@@ -1,6 +1,7 @@
 """What every exact likelihood provides."""
 
 import abc
+from typing import ClassVar
 
 import equinox as eqx
 import jax
@@ -10,14 +11,15 @@ from jaxtyping import Array, Float
 from gsrjax.special import quadrature
 from gsrjax.special.logspace import log_weighted_sum
 
-_TIME_NODES = 48
-
 
 class AbstractLikelihood(eqx.Module):
     """The joint law of the response and the decision time, which excludes non-decision time.
 
     Times passed in are positive and finite, and responses are valid.
     """
+
+    node_count: ClassVar[int] = 48
+    """Of `time_nodes`."""
 
     @property
     @abc.abstractmethod
@@ -41,7 +43,7 @@ class AbstractLikelihood(eqx.Module):
         """A time with a fair share of the probability on either side."""
 
     def time_nodes(
-        self, early: Array, late: Array
+        self, early: Array, late: Array, count: int | None = None
     ) -> tuple[Float[Array, "nodes *batch"], Float[Array, "nodes *batch"]]:
         """Nodes and weights for integrals from `early` (0 or more) to `late` (up to infinity).
 
@@ -55,7 +57,7 @@ class AbstractLikelihood(eqx.Module):
         length = jnp.log1p((last - first) / first)
         nodes, weights = (
             jnp.asarray(x, length.dtype).reshape(-1, *(1,) * length.ndim)
-            for x in quadrature.gauss_legendre(_TIME_NODES)
+            for x in quadrature.gauss_legendre(count or self.node_count)
         )
         times = first * jnp.exp(nodes * length)
         return times, jnp.where(empty, 0, weights * length * times)

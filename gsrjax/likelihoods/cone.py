@@ -21,6 +21,8 @@ from jaxtyping import Array, Float, Int
 from gsrjax.likelihoods import rays
 from gsrjax.special import quadrature
 
+LogWeight = Callable[[Float[Array, "dim exits"]], Float[Array, " exits"]]
+
 
 class Neighbourhood(NamedTuple):
     """The geometry around one response."""
@@ -56,14 +58,14 @@ class _Directions(NamedTuple):
 
 
 def log_integral(
-    around: Neighbourhood, kappa: Float[Array, " dim"], nodes: int
+    around: Neighbourhood, kappa: Float[Array, " dim"], nodes: int, weight: LogWeight | None = None
 ) -> Float[Array, ""]:
     """Log of the integral, per unit of position along each free axis, with `nodes` for ``u``."""
     free = len(around.tangents)
     along, normals, area = _frame(around)
     dim, axial, sideways = len(normals), kappa @ around.point, normals @ kappa
     if dim == 0:
-        return axial + jnp.log(area)
+        return jnp.log(area) + (axial if weight is None else weight(around.point[:, None])[0])
 
     # The mass lies toward the drift, and away from where the space bends. The two factors
     # gave the least error on rings of 5 to 16 dimensions, up to |kappa| = 25.
@@ -81,7 +83,32 @@ def log_integral(
         reach = _rival_reach(*_limits(around, normals), directions)
         reach = jnp.maximum(reach, curvatures[0]) if free else reach  # the nearest rivals of all
     bundle = rays.Bundle(axial, directions.dot(sideways), curvatures)
-    return jnp.log(area) + rays.log_integral(bundle, reach, directions.weights, sideways)
+    if weight is None:
+        return jnp.log(area) + rays.log_integral(bundle, reach, directions.weights, sideways)
+    ends = (around.point, directions.dot(normals.T))
+    return jnp.log(area) + rays.log_integral_under(
+        weight, *ends, bundle, reach, directions.weights, sideways
+    )
+
+
+def log_over_sphere(weight: LogWeight, guide: Float[Array, " dim"]) -> Float[Array, ""]:
+    """Log of the integral of ``exp(weight(x))`` over the sphere, as one fibre around `guide`."""
+    guide = jax.lax.stop_gradient(guide) + 1e-6
+    point, normals, size = _peel(jnp.eye(guide.size, dtype=guide.dtype), guide)
+    units, share = quadrature.sphere_nodes(len(normals), {2: 32, 3: 96}.get(len(normals), 192))
+    across = normals.T @ jnp.asarray(units.T, guide.dtype)
+    zeros = jnp.zeros(len(units), guide.dtype)
+    bundle = rays.Bundle(size / 4, zeros, [])  # a weaker guide, since it may point a little wrong
+    return rays.log_integral_under(
+        weight,
+        point,
+        across,
+        bundle,
+        zeros - 1e4,
+        zeros + share,
+        0 * normals[:, 0],
+        40 if len(normals) == 1 else 24,
+    )
 
 
 def _peel(basis: Array, vector: Array) -> tuple[Array, Array, Array]:

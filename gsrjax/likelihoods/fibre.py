@@ -9,6 +9,7 @@ import math
 from collections.abc import Sequence
 from functools import partial
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
@@ -25,11 +26,17 @@ _NODES_AT_ONCE = 12_000  # rays in one chunk of trials; more would spill out of 
 
 
 def log_integral(
-    space: AbstractSpace, kappa: Float[Array, "*#batch dim"], response: Array
+    space: AbstractSpace,
+    kappa: Float[Array, "*#batch dim"],
+    response: Array,
+    weight: cone.LogWeight | None = None,
 ) -> Array:
-    """Log of the integral of ``exp(kappa . x)`` over each fibre, per unit of response."""
+    """Log of the integral of ``exp(kappa . x)`` over each fibre, per unit of response.
+
+    For a single trial, ``exp(weight(x))`` may stand in its place; `kappa` then only guides the nodes.
+    """
     if isinstance(space, FiniteSet):
-        return _of_alternatives(space, kappa, space.index(response))
+        return _of_alternatives(space, kappa, space.index(response), weight)
     if not isinstance(space, AbstractManifold):
         raise TypeError(f"There is no fibre likelihood for the space {type(space).__name__}.")
 
@@ -47,13 +54,15 @@ def log_integral(
         held, positions, log_densities = zip(*face, strict=True)
         log_density = jnp.asarray(sum(log_densities))
         needed = log_density > -jnp.inf if any(held) else None
-        faces.append(_on_face(space, kappa, positions, held, needed) + log_density)
+        faces.append(_on_face(space, kappa, positions, held, needed, weight) + log_density)
     return (
         faces[0] if len(faces) == 1 else log_weighted_sum(jnp.stack(jnp.broadcast_arrays(*faces)))
     )
 
 
-def _of_alternatives(space: FiniteSet, kappa: Array, index: Array) -> Array:
+def _of_alternatives(
+    space: FiniteSet, kappa: Array, index: Array, weight: cone.LogWeight | None
+) -> Array:
     nodes = grids.direction_count(space, space.dim - 1)
 
     def one(space: FiniteSet, kappa: Array, index: Array) -> Array:
@@ -61,7 +70,7 @@ def _of_alternatives(space: FiniteSet, kappa: Array, index: Array) -> Array:
         around = cone.Neighbourhood(
             space.vectors[index], none, none[:, None], none, space.vectors, None
         )
-        return cone.log_integral(around, kappa, nodes)
+        return cone.log_integral(around, kappa, nodes, weight)
 
     def at(index: Array) -> Array:
         return map_trials(one, (space, kappa, index), (2, 1, 0), _NODES_AT_ONCE // nodes)
@@ -79,13 +88,14 @@ def _on_face(
     positions: Sequence[Array],
     held: tuple[bool, ...],
     needed: Array | None,
+    weight: cone.LogWeight | None,
 ) -> Array:
     """The integral per unit of position, for responses that lie at an end of the `held` axes."""
 
     rays = grids.direction_count(space, space.dim - 1 - held.count(False))
 
     def at(position: Array, needed: Array | None = None) -> Array:
-        one = partial(_at_position, held, rays)
+        one = partial(_at_position, held, rays, weight)
         return map_trials(one, (space, kappa, position), (0, 1, 1), _NODES_AT_ONCE // rays, needed)
 
     shared = jnp.broadcast_shapes(space.batch_shape, kappa.shape[:-1])
@@ -115,8 +125,17 @@ def _on_face(
 
 
 def _at_position(
-    held: tuple[bool, ...], nodes: int, space: AbstractManifold, kappa: Array, position: Array
+    held: tuple[bool, ...],
+    nodes: int,
+    weight: cone.LogWeight | None,
+    space: AbstractManifold,
+    kappa: Array,
+    position: Array,
 ) -> Array:
+    if weight is not None:
+        weight = partial(
+            _turned_back, weight, jax.jacfwd(lambda v: space.seen_from(position, v)[1])(kappa)
+        )
     position, kappa = space.seen_from(position, kappa)
     point, tangents, second = space.derivatives(position)
     free, ends = np.flatnonzero(~np.array(held)), np.flatnonzero(held)
@@ -129,4 +148,8 @@ def _at_position(
         *grids.rivals(space, kappa.dtype),
         space.exact_reach,
     )
-    return cone.log_integral(around, kappa, nodes)
+    return cone.log_integral(around, kappa, nodes, weight)
+
+
+def _turned_back(weight: cone.LogWeight, rotation: Array, exits: Array) -> Array:
+    return weight(rotation.T @ exits)

@@ -1,5 +1,7 @@
 """What drift does to any first-passage law: it multiplies the driftless density."""
 
+from collections.abc import Callable
+
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
@@ -22,3 +24,35 @@ def tilt(
     growth = 1 + tau * variance
     log_scale = (variance * moved - tau * squared) / (2 * growth)
     return kappa / growth[..., None], log_scale - kappa.shape[-1] / 2 * jnp.log(growth)
+
+
+def factor(
+    kappa: Float[Array, " dim"], variance: Array | None, root: Array | None, tau: Array
+) -> tuple[Callable[[Float[Array, "dim exits"]], Float[Array, " exits"]], Array]:
+    """For one trial, the log factor as a function of displacements, and its slope at 0.
+
+    Beyond `variance`, the drift has the covariance ``root @ root.T``.
+    """
+    if root is None:
+        slope, _ = tilt(kappa, variance, tau, 0.0)
+        return lambda x: slope @ x + tilt(kappa, variance, tau, jnp.sum(x**2, 0))[1], slope
+    identity = jnp.eye(len(kappa), dtype=kappa.dtype)
+    covariance = root @ root.T + (0 if variance is None else variance) * identity
+    inverse, log_determinant = _invert(identity + tau * covariance)
+    slope, bend = inverse @ kappa, covariance @ inverse
+    log_scale = -(tau * kappa @ slope + log_determinant) / 2
+    return lambda x: slope @ x + jnp.sum(x * (bend @ x), 0) / 2 + log_scale, slope
+
+
+def _invert(matrix: Array) -> tuple[Array, Array]:
+    """A positive definite matrix's inverse and log determinant, by sweeping each pivot.
+
+    Unlike a LAPACK call for each trial's small matrix, this vectorises over trials.
+    """
+    determinant = jnp.ones((), matrix.dtype)
+    for index, unit in enumerate(jnp.eye(len(matrix), dtype=matrix.dtype)):
+        pivot = matrix[index, index]
+        column = matrix[index] - unit
+        matrix = matrix - jnp.outer(column, column) / pivot - 2 * jnp.outer(unit, unit)
+        determinant = determinant * pivot
+    return -matrix, jnp.log(determinant)

@@ -17,6 +17,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from gsrjax.special import quadrature
+from gsrjax.special.logspace import log_weighted_sum
 
 
 class Bundle(NamedTuple):
@@ -38,20 +39,50 @@ def log_integral(
     `sideways` is the whole part of the drift that is normal to the space.
     """
     normals = sideways.size
-    # A strong drift leaves no mass far from its own direction, so there the nodes stop short.
-    lateral = jnp.sqrt(sideways @ sideways + 1)
-    size = jnp.sqrt(bundle.axial**2 + lateral**2)
-    focus = jnp.maximum((size + bundle.axial) / (lateral + (normals**0.5 + 2.8) * size**0.5), 1)
-    edge = jnp.sqrt(1 + reach**2) + jnp.where(reach > 0, reach, -reach)
-    half = jnp.maximum(
-        jnp.where(reach > 0, edge, 1 / edge), jnp.sqrt(focus**2 - 1 + 1e-6)
-    )  # cot(a/2)
-    end = 1 / (half + jnp.sqrt(1 + half**2))
+    end, focus = _ends(bundle.axial, reach, sideways)
     top = _greatest_exponent(normals, *jax.lax.stop_gradient((bundle, end)))
     # Lengths are counted in units of 1 / focus, so that their powers cannot underflow.
     unit = jax.lax.stop_gradient(focus)
     total = jnp.sum(_sums(normals, (top, unit), bundle, end) * weights)
     return top + jnp.log(total) - normals * jnp.log(unit)
+
+
+def log_integral_under(
+    weight: Callable[[Array], Array],
+    point: Float[Array, " dim"],
+    across: Float[Array, "dim rays"],
+    bundle: Bundle,
+    reach: Float[Array, " rays"],
+    weights: Float[Array, " rays"],
+    sideways: Float[Array, " normals"],
+    count: int = 12,
+) -> Float[Array, ""]:
+    """`log_integral` with ``exp(weight(x))`` for the drift's factor, on `count` nodes a ray."""
+    normals = sideways.size
+    end, _ = _ends(bundle.axial / 2, reach, sideways / 2)  # the drift is only a guide
+    nodes, shares = (
+        jnp.asarray(x[:, None], end.dtype) for x in quadrature.gauss_jacobi(count, normals - 1)
+    )
+    cos, sin, measure = _measure(normals, nodes, end, 1, bundle)
+    exits = point[:, None, None] * cos + across[:, None] * sin
+    return log_weighted_sum(
+        weight(exits.reshape(len(point), -1)), jnp.maximum(measure * shares * weights, 0).ravel()
+    )
+
+
+def _ends(axial: Array, reach: Array, sideways: Array) -> tuple[Array, Array]:
+    """Each ray's last ``t``, and how many times a strong drift narrows the rays."""
+    normals = sideways.size
+    # A strong drift leaves no mass far from its own direction, so there the nodes stop short.
+    lateral = jnp.sqrt(sideways @ sideways + 1)
+    size = jnp.sqrt(axial**2 + lateral**2)
+    focus = jnp.maximum((size + axial) / (lateral + (normals**0.5 + 2.8) * size**0.5), 1)
+    edge = jnp.sqrt(1 + reach**2) + jnp.where(reach > 0, reach, -reach)
+    half = jnp.maximum(
+        jnp.where(reach > 0, edge, 1 / edge), jnp.sqrt(focus**2 - 1 + 1e-6)
+    )  # cot(a/2)
+    end = 1 / (half + jnp.sqrt(1 + half**2))
+    return end, focus
 
 
 def _rule(normals: int, bundle: Bundle) -> tuple[np.ndarray, np.ndarray]:
@@ -80,15 +111,23 @@ def _greatest_exponent(normals: int, bundle: Bundle, end: Array) -> Array:
     return jnp.max(top).astype(end.dtype)
 
 
-def _term(
-    normals: int, scales: tuple[Array, Array], node: Array, bundle: Bundle, end: Array
-) -> Array:
+def _measure(
+    normals: int, node: Array, end: Array, unit: Any, bundle: Bundle
+) -> tuple[Array, Array, Array]:
+    """Cosine and sine at a node, and the integrand there less its exponential and its power."""
     cos, sin, shrink = _angle(node * end)
-    top, unit = scales
     length = 2 * unit * end * shrink
     measure = length * (length * (shrink - 1)) ** (normals - 1)
     for curvature in bundle.curvatures:
         measure = measure * (cos - sin * curvature)
+    return cos, sin, measure
+
+
+def _term(
+    normals: int, scales: tuple[Array, Array], node: Array, bundle: Bundle, end: Array
+) -> Array:
+    top, unit = scales
+    cos, sin, measure = _measure(normals, node, end, unit, bundle)
     return measure * jnp.exp(bundle.axial * cos + bundle.across * sin - top)
 
 

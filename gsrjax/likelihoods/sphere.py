@@ -6,9 +6,9 @@ from jaxtyping import Array, Float
 
 from gsrjax.boundaries import Sphere
 from gsrjax.dynamics import Diffusion
-from gsrjax.likelihoods import fibre, girsanov
+from gsrjax.likelihoods import exits, girsanov
 from gsrjax.likelihoods.base import AbstractLikelihood
-from gsrjax.spaces import AbstractSpace, Circle, Hypersphere
+from gsrjax.spaces import AbstractSpace
 from gsrjax.special import exit_time, von_mises_fisher
 
 
@@ -30,17 +30,10 @@ class SphereLikelihood(AbstractLikelihood):
 
     @property
     def name(self) -> str:
-        return "sphere" if isinstance(self.space, Circle | Hypersphere) else "fibre"
-
-    def _log_mass(self, slope: Array, response: Array) -> Array:
-        """Log density of the response under uniform exits weighted by ``exp(slope . exit)``."""
-        if self.name == "sphere":
-            return jnp.sum(slope * self.space.vector(response), -1) - self.space.log_volume
-        log_area = von_mises_fisher.log_area(self.space.dim)
-        return fibre.log_integral(self.space, slope, response) - log_area
+        return "sphere" if exits.is_whole(self.space) else "fibre"
 
     def _log_total(self, slope: Array) -> Array:
-        """`_log_mass` summed over all responses."""
+        """`exits.log_mass` summed over all responses."""
         return von_mises_fisher.log_normaliser(self.space.dim, jnp.sum(slope**2, -1))
 
     def _tilted(self, time: Array) -> tuple[Array, Array]:
@@ -51,7 +44,7 @@ class SphereLikelihood(AbstractLikelihood):
 
     def log_joint(self, response: Array, time: Array) -> Array:
         slope, log_scale = self._tilted(time)
-        return log_scale + self._log_mass(slope, response)
+        return log_scale + exits.log_mass(self.space, slope, response)
 
     def log_time(self, time: Array) -> Array:
         slope, log_scale = self._tilted(time)
@@ -60,7 +53,7 @@ class SphereLikelihood(AbstractLikelihood):
     def log_response(self, response: Array, rank: int) -> Array:
         if self.variance is not None:
             return super().log_response(response, rank)
-        return self._log_mass(self.kappa, response) - self._log_total(self.kappa)
+        return exits.log_mass(self.space, self.kappa, response) - self._log_total(self.kappa)
 
     def mean_time(self) -> Array:
         return super().mean_time() if self.variance is not None else self.typical_time()

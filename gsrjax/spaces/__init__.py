@@ -10,6 +10,7 @@ from gsrjax.spaces.measured import as_similarity, from_matrix
 from gsrjax.spaces.modality import has_two_modes, max_modes, suggested_dim
 from gsrjax.spaces.orders import Orders, best_worst, rankings
 from gsrjax.spaces.products import plane, product
+from gsrjax.spaces.projections import Projected, projected
 from gsrjax.spaces.reduction import reduce
 from gsrjax.spaces.rings import Ring, ring
 from gsrjax.spaces.spans import span_support
@@ -25,6 +26,7 @@ __all__ = [
     "Graded",
     "Hypersphere",
     "Orders",
+    "Projected",
     "Ring",
     "accumulators",
     "as_similarity",
@@ -41,6 +43,7 @@ __all__ = [
     "orthogonal",
     "plane",
     "product",
+    "projected",
     "rankings",
     "rating_arc",
     "reduce",

@@ -82,7 +82,7 @@ def log_exit_density(dim: int, tau: Float[Array, "*batch"]) -> Float[Array, "*ba
 
 
 def log_exit_density_on_host(dim: int, tau: np.ndarray) -> np.ndarray:
-    """`log_exit_density` up to a constant, in float64 whatever JAX's precision, for tables."""
+    """`log_exit_density` in float64 whatever JAX's precision, for tables."""
     u = tau / (tau + 1 / dim)
     rest = np.polynomial.chebyshev.chebval(2 * u - 1, _rest(dim))
     return rest - 0.5 / tau - slowest_rate(dim) / 2 * tau - (dim / 2 + 1) * np.log(u)

@@ -19,3 +19,10 @@ def log_weighted_sum(logs: Float[Array, "terms *batch"], weights: ArrayLike = 1.
 def log_complement(log_probability: Array) -> Array:
     """``log(1 - p)``, for a `p` that is not close to 1."""
     return jnp.log1p(-jnp.exp(log_probability))
+
+
+def log_difference(larger: Array, smaller: Array) -> Array:
+    """``log(exp(larger) - exp(smaller))``; ``-inf`` where they are equal."""
+    apart = larger > smaller
+    gap = jnp.where(apart, smaller - jnp.where(apart, larger, 0), -1)
+    return jnp.where(apart, larger + jnp.log(-jnp.expm1(gap)), -jnp.inf)

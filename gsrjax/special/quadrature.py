@@ -39,6 +39,16 @@ def sphere_nodes(dim: int, count: int, folded: int = 0) -> tuple[np.ndarray, flo
     return nodes, math.exp(log_area(dim)) / 2**folded / len(nodes)
 
 
+@cache
+def ball_nodes(dim: int) -> tuple[np.ndarray, np.ndarray]:
+    """Points in the unit ball, and weights that give the mean over it."""
+    radii, weights = gauss_jacobi(8 if dim == 1 else 4 if dim == 2 else 2, dim - 1)
+    units, _ = sphere_nodes(dim, 12 if dim == 2 else max(32, 6 * dim))
+    return (radii[:, None, None] * units).reshape(-1, dim), np.repeat(
+        weights * dim / len(units), len(units)
+    )
+
+
 def _repelled(dim: int, count: int, folded: int) -> np.ndarray:
     """Pairs of points, opposite in their unfolded coordinates, pushed apart from all others.
 

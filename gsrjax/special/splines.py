@@ -31,14 +31,16 @@ def evaluate(
     coefficients: Float[ArrayLike, "..."],
     positions: Sequence[Array],
     rows: Sequence[Array] = (),
+    share: bool = True,
 ) -> Array:
     """Evaluate a spline at `positions`, one for each gridded axis, each from 0 to 1.
 
     `rows` index axes of `coefficients` that come before the gridded ones. Axes that come
-    after them are kept, behind the broadcast shape of the positions.
+    after them are kept, behind the broadcast shape of the positions. With `share`, a single
+    first position blends its whole row once, which pays when the others are many.
     """
     table = jnp.asarray(coefficients, jnp.result_type(*positions))
-    if len(positions) > 1 and positions[0].ndim == 0 and not rows:  # blend a shared row once
+    if share and len(positions) > 1 and positions[0].ndim == 0 and not rows:
         return evaluate(evaluate(table, positions[:1]), positions[1:])
     kept = (1,) * (table.ndim - len(rows) - len(positions))
 

@@ -1,0 +1,224 @@
+"""Diffusion to a sphere with any start, drift covariance and collapse, and their variability.
+
+Lengths are in units of the threshold at time 0, and time is ``tau``, as for the plain sphere.
+"""
+
+from collections.abc import Callable
+from typing import Any, ClassVar, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from gsrjax._batching import map_trials
+from gsrjax._parts import replace
+from gsrjax.boundaries import AbstractBoundary, ChangingSphere, Sphere
+from gsrjax.boundaries.collapse import AbstractCollapse
+from gsrjax.dynamics import AbstractDynamics, Diffusion, VariableDiffusion
+from gsrjax.likelihoods import collapsing, exits, girsanov
+from gsrjax.likelihoods.base import AbstractLikelihood
+from gsrjax.likelihoods.sphere import SphereLikelihood
+from gsrjax.spaces import AbstractSpace
+from gsrjax.special import off_centre, quadrature, von_mises_fisher
+from gsrjax.special.logspace import log_weighted_sum
+
+_THRESHOLD_NODES = 12
+
+
+def applies(dynamics: AbstractDynamics, boundary: AbstractBoundary) -> bool:
+    """Whether `GeneralLikelihood` covers these parts."""
+    if not isinstance(dynamics, Diffusion | VariableDiffusion):
+        return False
+    if not isinstance(boundary, Sphere | ChangingSphere) or dynamics.dim > off_centre.MAX_DIM:
+        return False
+    collapse = getattr(boundary, "collapse", None)
+    return dynamics.start is None or collapse is None or collapse.straight
+
+
+class _Instant(NamedTuple):
+    """What the density of exits at one time depends on. Absent options are `None`."""
+
+    radial: collapsing.Radial
+    tau: Array
+    variance: Array | None
+    kappa: Float[Array, "*#batch dim"]
+    start: Float[Array, "*#batch dim"] | None
+    root: Float[Array, "*#batch dim dim"] | None
+
+    def tilt(self) -> tuple[Array, Array]:
+        """The slope and the log scale of the density, where it is a von Mises-Fisher law."""
+        radius = self.radial.radius
+        slope, log_scale = girsanov.tilt(self.kappa, self.variance, self.tau, radius**2)
+        return slope * radius[..., None], log_scale + self.radial.log_density
+
+    def log_factor(self) -> tuple[exits.LogWeight, Array]:
+        """For one trial, the log density of exits, and a slope that resembles it."""
+        radial, dim = self.radial, self.kappa.size
+        start = jnp.zeros_like(self.kappa) if self.start is None else self.start
+        drifted, slope = girsanov.factor(self.kappa, self.variance, self.root, self.tau)
+
+        def log_factor(exits: Array) -> Array:
+            value = radial.log_density + drifted(radial.radius * exits - start[:, None])
+            if self.start is None:
+                return value
+            ratio = off_centre.log_ratio(dim, start @ start, start @ exits, radial.clock)
+            return value + ratio + radial.first_slope * (start @ start) / 2
+
+        return log_factor, slope * radial.radius + start / radial.clock
+
+    def each(self, function: Callable[..., Array], chunk: int, *more: tuple[Any, int]) -> Array:
+        """``function(instant, *arguments)`` for each trial; `more` has arguments and ranks."""
+        arguments, ranks = zip(*zip(self, (0, 0, 0, 1, 1, 2), strict=True), *more, strict=True)
+        count = len(self)
+        return map_trials(
+            lambda *a: function(_Instant(*a[:count]), *a[count:]), arguments, ranks, chunk
+        )
+
+
+class GeneralLikelihood(AbstractLikelihood):
+    """The driftless density from one start to one sphere, tilted, and averaged over both."""
+
+    space: AbstractSpace
+    diffusion: Diffusion
+    root: Array | None
+    start_range: Array | None
+    threshold: Array
+    threshold_range: Array | None
+    collapse: AbstractCollapse | None
+    node_count: ClassVar[int] = 80  # the window is only a bound
+
+    def __init__(self, space: AbstractSpace, dynamics: Any, boundary: Any) -> None:
+        self.space, self.diffusion = space, getattr(dynamics, "diffusion", dynamics)
+        self.root = getattr(dynamics, "drift_root", None)
+        self.start_range = getattr(dynamics, "start_range", None)
+        self.threshold = boundary.threshold
+        self.threshold_range = getattr(boundary, "threshold_range", None)
+        self.collapse = getattr(boundary, "collapse", None)
+
+    @property
+    def name(self) -> str:
+        return "general sphere" if exits.is_whole(self.space) else "general fibre"
+
+    @property
+    def _is_von_mises_fisher(self) -> bool:
+        return self.diffusion.start is None and self.root is None
+
+    def _averaged(self, time: Array, log_density: Callable[[_Instant], Array]) -> Array:
+        """`log_density` at `time`, averaged over the threshold and the start."""
+        diffusion, dim = self.diffusion, self.space.dim
+
+        def at_threshold(threshold: Array) -> Array:
+            gain = threshold / diffusion.sigma**2
+            rate = 1 / (gain * threshold)
+            instant = _Instant(
+                collapsing.radial(dim, self.collapse, rate, time),
+                rate * time,
+                None if diffusion.drift_sd is None else (gain * diffusion.drift_sd) ** 2,
+                gain[..., None] * diffusion.drift,
+                None if diffusion.start is None else diffusion.start / threshold[..., None],
+                None if self.root is None else gain[..., None, None] * self.root,
+            )
+            if self.start_range is None:
+                value = log_density(instant)
+            else:
+                reach = (self.start_range / threshold)[..., None]
+                value = _mean(
+                    lambda node: log_density(instant._replace(start=instant.start + reach * node)),
+                    quadrature.ball_nodes(dim),
+                    time.dtype,
+                )
+            return jnp.where(instant.radial.open, value, -jnp.inf)
+
+        if self.threshold_range is None:
+            return at_threshold(self.threshold)
+        rule = quadrature.gauss_legendre(_THRESHOLD_NODES)
+        return _mean(
+            lambda node: at_threshold(self.threshold + node * self.threshold_range),
+            rule,
+            time.dtype,
+        )
+
+    def log_joint(self, response: Array, time: Array) -> Array:
+        space = self.space
+
+        def one(instant: _Instant, space: AbstractSpace, response: Array) -> Array:
+            return exits.log_mass_under(space, *instant.log_factor(), response)
+
+        def log_density(instant: _Instant) -> Array:
+            if self._is_von_mises_fisher:
+                slope, log_scale = instant.tilt()
+                return log_scale + exits.log_mass(space, slope, response)
+            given = (space, space.parameter_rank), (response, len(space.response_shape))
+            return instant.each(one, 2**14 if exits.is_whole(space) else 64, *given)
+
+        return self._averaged(time, log_density)
+
+    def log_time(self, time: Array) -> Array:
+        def log_density(instant: _Instant) -> Array:
+            if not self._is_von_mises_fisher:
+                return instant.each(lambda one: exits.log_total_under(*one.log_factor()), 64)
+            slope, log_scale = instant.tilt()
+            return log_scale + von_mises_fisher.log_normaliser(
+                self.space.dim, jnp.sum(slope**2, -1)
+            )
+
+        return self._averaged(time, log_density)
+
+    def _offset(self) -> Array | float:
+        """How far from the centre a trial may start."""
+        start = self.diffusion.start
+        offset = 0.0 if start is None else jnp.linalg.norm(start, axis=-1)
+        return offset if self.start_range is None else offset + self.start_range
+
+    def _plain(self, threshold: Array) -> SphereLikelihood:
+        """A fixed sphere around the start, with as much drift variability in every direction."""
+        diffusion = self.diffusion
+        if self.root is not None:
+            variance = jnp.sum(self.root**2, (-1, -2)) + (
+                0 if diffusion.drift_sd is None else diffusion.drift_sd**2
+            )
+            diffusion = replace(diffusion, drift_sd=jnp.sqrt(variance))
+        return SphereLikelihood(self.space, diffusion, replace(Sphere(1.0), threshold=threshold))
+
+    def _share(self, time: Array) -> Array | float:
+        return 1.0 if self.collapse is None else jnp.maximum(self.collapse.share(time), 1e-3)
+
+    def _widest(self) -> Array:
+        return self.threshold + (0 if self.threshold_range is None else self.threshold_range)
+
+    def typical_time(self) -> Array:
+        frozen = jax.lax.stop_gradient(self)
+        radius = (frozen.threshold + frozen._widest() - frozen._offset()) / 2
+        fixed = frozen._plain(radius).typical_time()
+        if self.collapse is None:
+            return fixed
+        return collapsing.last_time(
+            lambda time: time < frozen._plain(radius * frozen._share(time)).typical_time(),
+            fixed / 1e4,
+            fixed,
+        )
+
+    def window(self, early: Array, late: Array) -> tuple[Array, Array]:
+        share = self._share(jnp.minimum(self.typical_time(), late))
+        nearest = (self.threshold - self._offset()) * share
+        first = self._plain(nearest).window(early, late)[0]
+        last = self._plain(self._widest() + self._offset()).window(early, late)[1]
+        if self.collapse is not None:
+            collapse, rate = self.collapse, (self.diffusion.sigma / self._widest()) ** 2
+            spent = collapsing.radial_clock(collapse, rate, early)
+            allowed = spent + collapsing.lifetime(self.space.dim)
+            least = jnp.maximum(first, early)
+            last = collapsing.last_time(
+                lambda t: collapsing.radial_clock(collapse, rate, t) < allowed, least, last
+            )
+        return first, jnp.maximum(last, jnp.maximum(first, early) * 1.001)
+
+
+def _mean(
+    log_value: Callable[[Array], Array], rule: tuple[np.ndarray, np.ndarray], dtype: Any
+) -> Array:
+    """The log of a quadrature's mean, one node at a time, so that memory does not multiply."""
+    nodes, weights = (jnp.asarray(part, dtype) for part in rule)
+    logs = jax.lax.map(jax.checkpoint(log_value, prevent_cse=False), nodes)
+    return log_weighted_sum(logs, weights.reshape(-1, *(1,) * (logs.ndim - 1)))

@@ -1,0 +1,108 @@
+"""How a start away from the centre changes the driftless exit density of the unit ball.
+
+For a start ``s`` and an exit ``x`` at distance ``D`` from it, the log of the density over that
+from the centre is
+
+    (1 - D**2) / (2 tau) + log(1 - s . x) + S,
+
+where the rest ``S`` is smooth, 0 at ``tau = 0`` and at ``s = 0``, and finite at infinite times.
+It is tabulated from the eigenfunction series where that has digits to spare. At shorter times
+it is joined to its exact value and slope at ``tau = 0``.
+"""
+
+from functools import cache
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array
+from scipy import special
+
+from gsrjax.special import exit_time, splines
+
+MAX_RADIUS = 0.9
+MAX_DIM = 16
+_RADII, _SIDES, _TIMES = 25, 25, 49
+_KNEE = 0.45  # the root of tau at the middle of the table
+_LAST_ZERO = 150.0
+_SHORTEST = 0.0045  # below this the series needs more zeros
+_CANCELLATION = 3e8
+
+
+def _zeros(orders: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Every zero below `_LAST_ZERO` of the Bessel functions of these orders, and whose it is."""
+    grid = np.arange(1.0, _LAST_ZERO, 1.5)
+    values = np.where(grid > orders[:, None], special.jv(orders[:, None], grid), 1)
+    which, cell = np.nonzero(np.diff(np.sign(values)))
+    low, high = values[which, cell], values[which, cell + 1]
+    zeros, order = grid[cell] + 1.5 * low / (low - high), orders[which]
+    for _ in range(4):
+        value = special.jv(order, zeros)
+        zeros = zeros - value / (order / zeros * value - special.jv(order + 1, zeros))
+    return which, zeros
+
+
+def _harmonics(dim: int, degrees: np.ndarray, cosine: np.ndarray) -> np.ndarray:
+    """The zonal harmonics, scaled to sum to a point mass. `degrees` come last."""
+    order, cosine = dim / 2 - 1, cosine[..., None]
+    if dim == 1:
+        return (degrees < 2) * cosine**degrees
+    if dim == 2:
+        return np.where(degrees, 2, 1) * special.eval_chebyt(degrees, cosine)
+    return (1 + degrees / order) * special.eval_gegenbauer(degrees, order, cosine)
+
+
+def _rests(dim: int, radius: float, sides: np.ndarray, tau: np.ndarray, modes: tuple) -> np.ndarray:
+    """``S`` over `sides` (0 nearest the start, 1 farthest) and times, for one radius."""
+    order, (degree, zeros, weights, decay) = dim / 2 - 1, modes
+    squared = (1 - radius + 2 * radius * sides) ** 2
+    along = (1 + radius**2 - squared) / 2
+    harmonics = _harmonics(dim, np.arange(degree[-1] + 1), np.clip(along / radius, -1, 1))
+    terms = harmonics[:, degree] * weights * special.jv(order + degree, zeros * radius)
+    total, size = terms @ decay, np.abs(terms) @ decay
+    sound = (total * _CANCELLATION > size) & (tau > _SHORTEST)
+    centred = exit_time.log_exit_density_on_host(dim, tau) + exit_time.slowest_rate(dim) * tau / 2
+    rests = np.log(np.where(sound, total, 1) / radius**order) - centred
+    rests = rests - (1 - squared[:, None]) / (2 * tau) - np.log1p(-along)[:, None]
+    slopes = -((dim - 1) * along / (1 - along) + (radius**2 - along**2) / (1 - along) ** 3) / 2
+    for rest, slope, usable in zip(rests, slopes, sound, strict=True):
+        first = np.flatnonzero(~usable).max() + 1
+        known = slice(first, first + 2)
+        bend = np.polyfit(tau[known], (rest[known] / tau[known] - slope) / tau[known], 1)
+        rest[:first] = tau[:first] * (slope + tau[:first] * np.polyval(bend, tau[:first]))
+    return rests
+
+
+@cache
+def _table(dim: int) -> np.ndarray:
+    order = dim / 2 - 1
+    degree, zeros = _zeros(order + np.arange(2 if dim == 1 else _LAST_ZERO))
+    place = np.linspace(0, 1, _TIMES).clip(1e-4, 1 - 1e-4)
+    tau = (_KNEE * place / (1 - place)) ** 2
+    decay = np.exp(-(zeros**2 - exit_time.slowest_rate(dim))[:, None].clip(0) * tau / 2)
+    modes = (degree, zeros, zeros / special.jv(order + degree + 1, zeros), decay)
+    sides = np.linspace(0, 1, _SIDES if dim > 1 else 2)
+    radii = 1 - (1 - MAX_RADIUS) ** np.linspace(0, 1, _RADII)
+    table = np.array([_rests(dim, radius, sides, tau, modes) for radius in radii[1:]])
+    if dim == 1:  # only the two ends exist
+        table = np.linspace(table[:, 0], table[:, 1], _SIDES, axis=1)
+    table = np.concatenate([np.zeros_like(table[:1]), table])
+    return splines.fit(table.swapaxes(1, 2), axes=3)
+
+
+def log_ratio(dim: int, squared: Array, along: Array, tau: Array) -> Array:
+    """The log ratio, given the start's `squared` length and its product `along` the exit.
+
+    `squared` and `tau` are single numbers, and `along` may hold many exits. Starts beyond
+    `MAX_RADIUS` give NaN.
+    """
+    radius = jnp.sqrt(squared + jnp.finfo(tau.dtype).eps ** 0.75)  # so that 0 has a gradient
+    distance = jnp.sqrt(1 + radius**2 - 2 * along)
+    side = (1 - along / radius) / (distance + 1 - radius)
+    root = jnp.sqrt(tau)
+    places = [jnp.log1p(-radius) / np.log1p(-MAX_RADIUS).item(), root / (root + _KNEE)]
+    if side.size > 8:  # many exits share one row of the table
+        rest = splines.evaluate(splines.evaluate(_table(dim), places, share=False), [side])
+    else:
+        rest = splines.evaluate(_table(dim), [*places, side], share=False)
+    ratio = (2 * along - squared) / (2 * tau) + jnp.log1p(-along) + rest
+    return jnp.where(radius <= MAX_RADIUS + 1e-4, ratio, jnp.nan)
