@@ -13,9 +13,9 @@ TRIALS, STEP = 5000, 0.01
 
 
 @numba.njit(fastmath=True)
-def exits(rng, drift, threshold, sigma, trials, step):
-    """Euler trials from the centre to the sphere: the final states and the times."""
-    states, times = np.zeros((trials, drift.size)), np.empty(trials)
+def exits(rng, start, drift, threshold, sigma, trials, step):
+    """Euler trials from `start` to the sphere: the final states and the times."""
+    states, times = np.zeros((trials, drift.size)) + start, np.empty(trials)
     noise = sigma * np.sqrt(step)
     for trial in range(trials):
         state, steps, squared = states[trial], 0, 0.0
@@ -43,9 +43,12 @@ def smoothed(simulated, observed, spans, modes, bins):
     return np.log(ndimage.map_coordinates(density, at, order=1, mode="nearest") + 1e-10)
 
 
-def log_likelihood(rng, grid, vectors, spans, periodic, drift, threshold, sigma, response, time):
+def log_likelihood(
+    rng, grid, vectors, spans, periodic, drift, threshold, sigma, response, time, start=None
+):
     """Each trial's log density. `vectors` are those of the responses in `grid`."""
-    states, times = exits(rng, drift, threshold, sigma, TRIALS, STEP)
+    start = np.zeros_like(drift) if start is None else start
+    states, times = exits(rng, start, drift, threshold, sigma, TRIALS, STEP)
     simulated = np.column_stack([grid[np.argmax(states @ vectors.T, 1)], times])
     modes = ["wrap" if periodic else "reflect"] * len(spans) + ["constant"]
     bins = (64, 128) if len(spans) == 1 else (24, 24, 48)

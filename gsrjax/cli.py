@@ -7,6 +7,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+from gsrjax.boundaries import collapse
 from gsrjax.spaces.measured import KINDS
 from gsrjax.spaces.scaling import METHODS
 from gsrjax.study.errors import InputError
@@ -63,6 +64,17 @@ def _add_fit_options(parser: argparse.ArgumentParser) -> None:
     add("--dim", type=int, metavar="N", help="dimensions of evidence; 4 on a ring or a scale")
     add("--kernel", choices=("gaussian", "exponential"))
     add("--scaling", choices=METHODS)
+
+    add = parser.add_argument_group(
+        "mechanisms (others, such as drift_sd, come by --formula)"
+    ).add_argument
+    add("--swap", dest="swaps", metavar="COL", help="a non-target; may be repeated", **many)
+    add("--swap-covariate", dest="swap_covariates", metavar="COL", help="one for each", **many)
+    add("--guess", action="store_true", help="some trials have no drift")
+    add("--start", metavar="COL", help="bias the start toward this")
+    add("--collapse", choices=tuple(collapse.NAMED))
+    add("--deadline", type=float, metavar="TIME", help="censor trials that reach it")
+    add("--truncate", nargs=2, type=float, metavar=("LOW", "HIGH"), help="keep only these times")
 
     add = parser.add_argument_group("parameters").add_argument
     add("--formula", dest="formulas", metavar="'NAME ~ TERMS'", help="may be repeated", **many)

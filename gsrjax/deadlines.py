@@ -47,6 +47,9 @@ class Windowed(AbstractModel):
             )
         return super().log_prob(response, rt)
 
+    def _check_density(self) -> None:
+        self.model._check_density()
+
     def _tails(self, rt: Array) -> tuple[Array, Array]:
         """The inner model's two tails, worked out once for all trials that share them."""
         return self.model._time_log_tails(

@@ -75,9 +75,13 @@ class AbstractModel(eqx.Module):
 
     def mean_time(self) -> Float[Array, "*batch"]:
         """The mean response time, non-decision time included."""
-        return _run("_mean_time", self.batch_shape, self)
+        return _run("_mean_time", self._shape(), self)
+
+    def _check_density(self) -> None:
+        """Raise if concrete parameters are valid, but beyond what the density covers."""
 
     def _shape(self, response: Array | None = None, rt: Array | None = None) -> tuple[int, ...]:
+        self._check_density()
         rank = len(self.space.response_shape)
         return _checks.broadcast_shapes(
             response=() if response is None else response.shape[: response.ndim - rank],

@@ -98,6 +98,10 @@ class Mixture(AbstractModel):
         shapes = {f"component {i}": c.batch_shape for i, c in enumerate(self.components)}
         return _checks.broadcast_shapes(weights=self.weights.shape[:-1], **shapes)
 
+    def _check_density(self) -> None:
+        for component in self.components:
+            component._check_density()
+
     def _weights(self, shape: tuple[int, ...]) -> Float[Array, "components *#batch"]:
         rank = len(shape) + 1 - self.weights.ndim
         return jnp.moveaxis(self.weights.reshape((1,) * rank + self.weights.shape), -1, 0)

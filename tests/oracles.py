@@ -63,8 +63,12 @@ def _biased_modes(dim, radius, shortest):
     for degree in range(int(last)):
         nu, grid = order + degree, np.arange(float(order + degree) + 1, last, 0.5)
         guesses = grid[np.flatnonzero(np.diff(np.sign(special.jv(float(nu), grid))))]
-        zeros = [mpmath.findroot(partial(mpmath.besselj, nu), (g, g + 0.5), "anderson") for g in guesses]
-        modes.append([(j, j * mpmath.besselj(nu, j * radius) / mpmath.besselj(nu + 1, j)) for j in zeros])
+        zeros = [
+            mpmath.findroot(partial(mpmath.besselj, nu), (g, g + 0.5), "anderson") for g in guesses
+        ]
+        modes.append(
+            [(j, j * mpmath.besselj(nu, j * radius) / mpmath.besselj(nu + 1, j)) for j in zeros]
+        )
     return modes
 
 
@@ -72,15 +76,24 @@ def log_biased_density(dim, radius, angles, taus):
     """The driftless density from a start off the centre, by its double series in high precision."""
     with mpmath.workdps(int(0.9 / min(taus)) + 20):
         order, modes = mpmath.mpf(dim) / 2 - 1, _biased_modes(dim, radius, min(taus))
-        scale = mpmath.gamma(order + 1) / (2 * mpmath.pi ** (order + 1) * mpmath.mpf(radius) ** order)
-        sums = [[sum(w * mpmath.exp(-(j**2) * tau / 2) for j, w in own) for own in modes] for tau in taus]
+        scale = mpmath.gamma(order + 1) / (
+            2 * mpmath.pi ** (order + 1) * mpmath.mpf(radius) ** order
+        )
+        sums = [
+            [sum(w * mpmath.exp(-(j**2) * tau / 2) for j, w in own) for own in modes]
+            for tau in taus
+        ]
         found = []
         for angle in angles:
             x, waves = mpmath.cos(angle), [mpmath.mpf(1)]
             waves.append(2 * x * (order or 0.5))
             for n in range(2, len(modes)):  # Gegenbauer's recurrence, or Chebyshev's
-                pair = (2 * x * (n + order - 1) / n, (n + 2 * order - 2) / n) if order else (2 * x, 1)
+                pair = (
+                    (2 * x * (n + order - 1) / n, (n + 2 * order - 2) / n) if order else (2 * x, 1)
+                )
                 waves.append(pair[0] * waves[-1] - pair[1] * waves[-2])
-            waves = [(1 + n / order if order else 1 + (n > 0)) * wave for n, wave in enumerate(waves)]
+            waves = [
+                (1 + n / order if order else 1 + (n > 0)) * wave for n, wave in enumerate(waves)
+            ]
             found.append([float(mpmath.log(scale * mpmath.fdot(waves, row))) for row in sums])
         return np.array(found)

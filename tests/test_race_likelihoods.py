@@ -13,12 +13,6 @@ from gsrjax import spaces
 TIMES = np.geomspace(0.02, 6, 25)
 
 
-@pytest.fixture
-def x64():
-    with jax.enable_x64(True):
-        yield
-
-
 def over_drifts(density, mean, sd):
     nodes, weights = np.polynomial.hermite_e.hermegauss(60)
     return sum(

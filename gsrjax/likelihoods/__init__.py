@@ -8,8 +8,7 @@ from gsrjax.likelihoods.lattice import LatticeChain, LatticeLikelihood
 from gsrjax.likelihoods.planes import RacersLikelihood, TwoChoiceLikelihood, scaled
 from gsrjax.likelihoods.sphere import SphereLikelihood
 from gsrjax.simulation.exact import applies as is_centred_sphere
-from gsrjax.spaces import AbstractSpace, Circle, FiniteSet, Hypersphere
-from gsrjax.spaces.manifold import AbstractManifold
+from gsrjax.spaces import AbstractSpace, FiniteSet
 
 
 def exact(

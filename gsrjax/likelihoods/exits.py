@@ -1,6 +1,5 @@
 """Sums over the exits that give a response, or over all exits, for the sphere's likelihoods."""
 
-
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float

@@ -33,7 +33,7 @@ def log_integral(
 ) -> Array:
     """Log of the integral of ``exp(kappa . x)`` over each fibre, per unit of response.
 
-    For a single trial, ``exp(weight(x))`` may stand in its place; `kappa` then only guides the nodes.
+    For a single trial, ``exp(weight(x))`` may replace it; `kappa` then guides the nodes.
     """
     if isinstance(space, FiniteSet):
         return _of_alternatives(space, kappa, space.index(response), weight)

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from gsrjax import _checks
 from gsrjax._batching import map_trials
 from gsrjax._parts import replace
 from gsrjax.boundaries import AbstractBoundary, ChangingSphere, Sphere
@@ -34,6 +35,19 @@ def applies(dynamics: AbstractDynamics, boundary: AbstractBoundary) -> bool:
         return False
     collapse = getattr(boundary, "collapse", None)
     return dynamics.start is None or collapse is None or collapse.straight
+
+
+def check_start(dynamics: AbstractDynamics, boundary: AbstractBoundary) -> None:
+    """Refuse a concrete start that lies beyond the table."""
+    if applies(dynamics, boundary) and not _checks.is_traced((dynamics, boundary)):
+        start, spread = np.asarray(dynamics.start), getattr(dynamics, "start_range", None)
+        reach = np.linalg.norm(start, axis=-1) + (0 if spread is None else np.asarray(spread))
+        _checks.require(
+            "For a density, the start's distance from the centre",
+            reach / np.asarray(boundary.threshold),  # type: ignore[attr-defined]
+            f"at most {off_centre.MAX_RADIUS} of the threshold",
+            lambda share: share <= off_centre.MAX_RADIUS + 1e-6,
+        )
 
 
 class _Instant(NamedTuple):

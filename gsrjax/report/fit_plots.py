@@ -57,7 +57,7 @@ def responses(
     else:
         count = len(dataset.alternatives)
         observed, predicted = (
-            np.bincount(v.ravel().astype(int), minlength=count) / v.size for v in values
+            np.bincount(v[~np.isnan(v)].astype(int), minlength=count) / v.size for v in values
         )
         ax.bar(range(count), observed, color=OBSERVED, label="observed")
         ax.plot(predicted, "o", color=PREDICTED, ms=4, label="predicted")
@@ -70,7 +70,7 @@ def _cloud(ax: Axes, values: Pair, names: list[str]) -> None:
     """Observed points, under contours that hold half and nine tenths of the predictions."""
     from scipy import ndimage
 
-    counts, edges = np.histogramdd(values.predicted.reshape(-1, 2), bins=40)
+    counts, edges = np.histogramdd(values.predicted[~np.isnan(values.predicted[..., 0])], bins=40)
     smooth = ndimage.gaussian_filter(counts, 1.0)
     heights = np.sort(smooth.ravel())
     levels = np.unique(heights[np.searchsorted(np.cumsum(heights) / heights.sum(), (0.1, 0.5))])
@@ -115,7 +115,7 @@ def errors(
         low, high = middle + axis.low, middle + axis.high
         values = Pair(*((v - low) % axis.span + low for v in values))
     else:
-        high = max(np.abs(values.observed).max(), axis.span / 20)
+        high = max(np.nanmax(np.abs(values.observed)), axis.span / 20)
         low = -high
     _histograms(ax, values, _edges(values, low, high), label)
     return ax
@@ -146,6 +146,11 @@ def time_quantiles(
     )
     if sizes.observed.ndim > 1:
         sizes = Pair(sizes.observed[..., 0], sizes.predicted[..., 0])
+    sizes, rts = (
+        Pair(*(v[np.isfinite(t)] for v, t in zip(p, rts, strict=True))) for p in (sizes, rts)
+    )
+    if not len(rts.observed):  # all censored
+        return ax
     bins = int(np.clip(len(rts.observed) // 40, 1, 5))
     cuts = np.unique(np.quantile(sizes.observed, np.arange(1, bins) / bins))
     if not fit.dataset.axes:

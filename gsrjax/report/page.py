@@ -120,7 +120,7 @@ def _settings(fit: TableFit) -> Iterator[tuple[str, str]]:
                 "space",
                 f"{type(value).__name__}, keeping {value.similarity_kept():.0%} of its similarity",
             )
-        elif field.name != "progress" and str(value) not in ("None", "()", "[]", "{}"):
+        elif field.name != "progress" and str(value) not in ("None", "()", "[]", "{}", "False"):
             yield field.name, getattr(value, "__name__", None) or str(value)
 
 

@@ -42,11 +42,12 @@ def select(fit: TableFit, where: Where, participant: Any) -> np.ndarray:
 
 
 def times(fit: TableFit) -> Pair:
-    return Pair(fit.dataset.rt, fit.predictions[1])
+    return Pair(np.where(fit.dataset.answered, fit.dataset.rt, np.inf), fit.predictions[1])
 
 
 def responses(fit: TableFit) -> Pair:
-    return Pair(fit.dataset.response, fit.predictions[0])
+    drawn, rt = fit.predictions
+    return Pair(fit.dataset.response, np.where(np.isfinite(rt.T), drawn.T, np.nan).T)
 
 
 def from_target(fit: TableFit, places: np.ndarray) -> np.ndarray:

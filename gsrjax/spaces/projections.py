@@ -20,7 +20,7 @@ class Projected(AbstractContinuum):
     dim: int = eqx.field(static=True)
 
     def _circle(self, response: Array) -> tuple[Array, Array, Array]:
-        """The circle's centre and radius, and the log of its surface per turn and unit of response."""
+        """The circle's centre and radius, and its log surface per radian and unit of response."""
         parts = zip(self.axes, self.split(response), strict=True)
         angles = [cos_sin(axis.position(value)[0] / 2) for axis, value in parts]
         cos, sin = (jnp.stack(values, -1) for values in zip(*angles, strict=True))
@@ -41,7 +41,7 @@ class Projected(AbstractContinuum):
         return self.join([axis.value(share) for axis, share in zip(self.axes, shares, strict=True)])
 
     def log_integral(self, kappa: Array, response: Array) -> Array:
-        """Log of the integral of ``exp(kappa . x)`` over a response's exits, per unit of response."""
+        """Log of the integral of ``exp(kappa . x)`` over a fibre, per unit of response."""
         centre, radius, log_surface = self._circle(response)
         around = von_mises_fisher.log_normaliser(2, radius**2 * jnp.sum(kappa[..., -2:] ** 2, -1))
         return jnp.sum(kappa[..., :-2] * centre, -1) + around + log_surface + math.log(2 * math.pi)

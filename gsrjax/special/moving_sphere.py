@@ -24,7 +24,7 @@ from scipy import linalg, special
 from gsrjax.special import exit_time, splines
 
 MAX_DIM = 16
-CLOCK = np.geomspace(5e-4, 60, 57)
+CLOCK = np.geomspace(5e-4, 60, 89)
 """The values of ``s`` at which steps end. The first step begins at 0."""
 _NODES = 20
 

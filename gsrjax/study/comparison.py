@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from gsrjax.study.errors import InputError
@@ -16,10 +15,17 @@ def _same_trials(first: TableFit, second: TableFit) -> bool:
     def measure(result: TableFit) -> tuple[Any, ...]:
         """What the density is per unit of; a scale's ends depend on its resolution."""
         steps = [getattr(axis, "resolution", None) for axis in result.dataset.axes]
-        return len(result.dataset.alternatives), steps, [a.span for a in result.dataset.axes]
+        return (
+            result.dataset.window,
+            len(result.dataset.alternatives),
+            steps,
+            [a.span for a in result.dataset.axes],
+        )
 
     return measure(first) == measure(second) and all(
-        np.array_equal(getattr(first.dataset, name), getattr(second.dataset, name))
+        pd.DataFrame(getattr(first.dataset, name)).equals(
+            pd.DataFrame(getattr(second.dataset, name))
+        )
         for name in ("participant", "response", "rt")
     )
 

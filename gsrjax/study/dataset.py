@@ -32,6 +32,13 @@ class Dataset:
     rt: np.ndarray
     target: np.ndarray | None
     sources: dict[str, np.ndarray]
+    swaps: np.ndarray | None
+    """The non-targets, along the second axis."""
+    swap_covariates: np.ndarray | None
+    start: np.ndarray | None
+    window: tuple[float, float] | None
+    """The times, in seconds, between which responses are seen. A censored trial has a time at
+    the end of it, and a response of NaN."""
     variables: pd.DataFrame
     """The columns that formulas use."""
     left_out: dict[str, int]
@@ -39,6 +46,11 @@ class Dataset:
     @property
     def axes(self) -> tuple[AbstractAxis, ...]:
         return geometries.axes_of(self.geometry)
+
+    @property
+    def answered(self) -> np.ndarray:
+        """Which trials are not censored."""
+        return ~np.isnan(self.response).reshape(len(self.rt), -1).any(1)
 
     @property
     def alternatives(self) -> list[str]:
@@ -76,6 +88,20 @@ def _located(table: Table, names: list[str], geometry: geometries.Geometry) -> n
     return indices
 
 
+def _window(options: Options) -> tuple[float, float] | None:
+    """The deadline or the truncation, in the table's unit of time."""
+    if options.deadline is not None and options.truncate is not None:
+        raise InputError(
+            "Give --deadline to keep slow trials, or --truncate to drop them; not both."
+        )
+    ends = options.truncate if options.deadline is None else (0, options.deadline)
+    if ends is None:
+        return None
+    if np.shape(ends) != (2,) or not 0 <= ends[0] < ends[1] < np.inf:
+        raise InputError(f"Response times must be seen from 0 or more to a later time; got {ends}.")
+    return float(ends[0]), float(ends[1])
+
+
 def load(data: Data, options: Options, formulas: Sequence[Formula]) -> Dataset:
     """Select, check and convert the trials. Every row left out is counted, with its reason."""
     wanted = [part for name in as_list(options.response) for part in str(name).split(",")]
@@ -88,11 +114,31 @@ def load(data: Data, options: Options, formulas: Sequence[Formula]) -> Dataset:
         raise InputError("A column is given as a --source twice.")
     geometry = geometries.from_options(options, response)
 
+    swaps = [_names(table, columns) for columns in as_list(options.swaps)]
+    covariates = [table.column(name) for name in as_list(options.swap_covariates)]
+    start = [] if options.start is None else _names(table, options.start)
+    if covariates and len(covariates) != len(swaps):
+        raise InputError("Give one --swap-covariate for each --swap, in the same order.")
+    window = _window(options)
+
+    def missing(names: list[str]) -> np.ndarray:
+        return np.isnan(_located(table, names, geometry)).reshape(len(table), -1).any(1)
+
+    def censored() -> np.ndarray:
+        times = table.numbers(options.rt)
+        return ~(times < options.deadline) if options.deadline else np.zeros(len(table), bool)
+
     table.keep_where(options.where or {})
-    for names in filter(None, (response, target)):
-        absent = np.isnan(_located(table, names, geometry)).reshape(len(table), -1).any(1)
-        table.drop(absent, f"{' or '.join(names)} is missing")
-    table.drop(np.isnan(table.numbers(options.rt)), f"{options.rt} is missing")
+    table.drop(missing(response) & ~censored(), f"{' or '.join(response)} is missing")
+    if target:
+        table.drop(missing(target), f"{' or '.join(target)} is missing")
+    table.drop(np.isnan(table.numbers(options.rt)) & ~censored(), f"{options.rt} is missing")
+    if censored().all():
+        raise InputError(f"No trial beats the deadline. Give it in the unit of {options.rt!r}.")
+    if window and options.truncate is not None:
+        times = table.numbers(options.rt)
+        outside = (times < window[0]) | (times > window[1])
+        table.drop(outside, f"{options.rt} is outside {window[0]:g} to {window[1]:g}")
     if options.participant is not None:
         table.drop(table.labels(options.participant) == "", f"{options.participant} is missing")
     for name in predictors:
@@ -104,16 +150,29 @@ def load(data: Data, options: Options, formulas: Sequence[Formula]) -> Dataset:
                 names[index]: table.numbers(names[index]) for names in (response, target) if names
             }
             units.check_period(angles, axis, (options.period, options.space) != (None, None))
+    for names, name in zip(swaps, covariates, strict=False):
+        table.refuse(
+            name,
+            np.isnan(table.numbers(name)) & ~missing(names),
+            f"is missing where {names[0]} is not.",
+        )
+    second = units.second(table, options.rt, options.rt_unit)
+    late, answers = censored(), _located(table, response, geometry).copy()
+    answers[late] = np.nan
     everyone = np.full(len(table), EVERYONE, object)
     return Dataset(
         geometry=geometry,
         columns=response,
         row=table.frame.index.to_numpy(),
         participant=everyone if options.participant is None else table.labels(options.participant),
-        response=_located(table, response, geometry),
-        rt=units.seconds(table, options.rt, options.rt_unit),
+        response=answers,
+        rt=np.where(late, options.deadline or 0, table.numbers(options.rt)) / second,
         target=_located(table, target, geometry) if target else None,
         sources={names[0]: _located(table, names, geometry) for names in sources},
+        swaps=np.stack([_located(table, names, geometry) for names in swaps], 1) if swaps else None,
+        swap_covariates=np.stack([table.numbers(n) for n in covariates], 1) if covariates else None,
+        start=_located(table, start, geometry) if start else None,
+        window=window and (window[0] / second, window[1] / second),
         variables=pd.DataFrame(
             {n: table.variable(n) for n in predictors}, pd.RangeIndex(len(table))
         ),

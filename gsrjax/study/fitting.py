@@ -46,7 +46,7 @@ def fit(data: Data, **keywords: Any) -> TableFit:
         fits = maximize_likelihood(
             specification.build,
             specification.parameters | specification.constants,
-            dataset.response - specification.origin,
+            specification.response,
             dataset.rt,
             covariates=specification.covariates,
             participant=dataset.participant,

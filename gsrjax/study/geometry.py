@@ -12,6 +12,7 @@ from gsrjax.inference import links
 from gsrjax.inference.parameters import Parameter
 from gsrjax.spaces import AbstractSpace, Circle, FiniteSet, Ring, intervals
 from gsrjax.spaces.axes import AbstractAxis, Loop, Segment
+from gsrjax.spaces.continuum import AbstractContinuum
 from gsrjax.spaces.kernels import Kernel
 from gsrjax.spaces.manifold import AbstractManifold
 from gsrjax.study import units
@@ -87,7 +88,7 @@ Geometry = Family | AbstractSpace
 
 def axes_of(geometry: Geometry) -> tuple[AbstractAxis, ...]:
     """The axes of a continuous response; none for a choice among alternatives."""
-    if isinstance(geometry, Family | AbstractManifold):
+    if isinstance(geometry, Family | AbstractContinuum):
         return geometry.axes
     return (Loop(geometry.period),) if isinstance(geometry, Circle) else ()
 
@@ -113,6 +114,12 @@ def from_options(options: Options, columns: list[str]) -> Geometry:
         if options.dim not in (None, 2) or len(columns) != 1 or len(as_list(options.period)) > 1:
             raise InputError("The CDM has 2 dimensions and one angle a trial; use --model gsr.")
         return Circle(units.period(*as_list(options.period) or ["2pi"]))
+    if options.model == "projected":
+        _refuse_given(options, (*shaping[1:], "period", "dim", "space"), "the model is projected")
+        ranges = np.asarray(as_list(options.range), float)
+        if ranges.size != 2 * len(columns) or ranges.shape[-1:] != (2,):
+            raise InputError("A projected model needs one --range for each column of the response.")
+        return spaces.projected(*ranges.reshape(-1, 2).T.squeeze())
     if options.space is not None:
         _refuse_given(options, (*shaping, "period", "dim"), "a ready-made space was given")
         if not isinstance(options.space, AbstractManifold | FiniteSet) or options.space.batch_shape:

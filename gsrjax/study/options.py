@@ -7,7 +7,7 @@ from typing import Any
 from gsrjax.spaces import AbstractSpace
 from gsrjax.spaces.kernels import Kernel
 
-MODELS = ("cdm", "gsr")
+MODELS = ("cdm", "gsr", "projected")
 Columns = str | Sequence[str]
 
 
@@ -18,7 +18,7 @@ class Options:
     Attributes
     ----------
     model
-        ``"cdm"`` or ``"gsr"``.
+        ``"cdm"``, ``"gsr"``, or ``"projected"`` for the projected models on one or two ranges.
     response, rt
         Column names. A response on a surface has two columns, ``("x", "y")`` or ``"x,y"``, and
         so have its target and each source.
@@ -32,6 +32,19 @@ class Options:
     sources
         Columns of other stimuli, each with a fitted strength named ``strength_<column>``. A
         missing source adds nothing.
+    swaps, swap_covariates
+        Columns of non-targets, one of which replaces the target on a share ``swap`` of trials.
+        With one covariate column for each, its chance goes as ``exp(swap_slope * covariate)``.
+    guess
+        Whether a share ``guess`` of trials is decided with no drift.
+    start
+        A column toward which the start is moved by ``start``; by default, the target.
+    collapse
+        ``"linear"``, ``"exponential"`` or ``"hyperbolic"``, at a fitted ``collapse_rate``.
+    deadline
+        In the unit of `rt`. Trials that reach it, or have no time, are censored.
+    truncate
+        ``(low, high)`` in the unit of `rt`: other trials are left out, and the model renormalised.
     period
         For angles: a number, ``"pi"`` or ``"2pi"`` (the default). Two make a torus.
     range, resolution
@@ -66,6 +79,13 @@ class Options:
     participant: str | None = None
     target: Columns | None = None
     sources: str | Sequence[Columns] = ()
+    swaps: str | Sequence[Columns] = ()
+    swap_covariates: str | Sequence[str] = ()
+    guess: bool = False
+    start: Columns | None = None
+    collapse: str | None = None
+    deadline: float | None = None
+    truncate: Sequence[float] | None = None
     period: float | str | Sequence[float | str] | None = None
     range: Sequence[float] | Sequence[Sequence[float]] | None = None
     resolution: float | None = None

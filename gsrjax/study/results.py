@@ -12,10 +12,11 @@ import pandas as pd
 from jaxtyping import Array, PRNGKeyArray
 
 from gsrjax import _checks
+from gsrjax.deadlines import Windowed
 from gsrjax.inference.parameters import Parameter
 from gsrjax.inference.results import AT_BOUND, UNINFORMED, Estimate, MaximumLikelihoodFit
 from gsrjax.interface import AbstractModel
-from gsrjax.mixtures import Mixture
+from gsrjax.mixtures import Lapse, Mixture
 from gsrjax.study.dataset import Dataset
 from gsrjax.study.errors import listing
 from gsrjax.study.options import Options
@@ -38,9 +39,8 @@ class TableFit:
     @property
     def name(self) -> str:
         """The model in words."""
-        return (
-            "CDM" if self.options.model == "cdm" else f"GSR, {self.dataset.geometry.dim} dimensions"
-        )
+        kind = {"cdm": "CDM", "gsr": "GSR", "projected": "Projected diffusion"}[self.options.model]
+        return kind if kind == "CDM" else f"{kind}, {self.dataset.geometry.dim} dimensions"
 
     @property
     def left_out(self) -> dict[str, int]:
@@ -149,7 +149,7 @@ class TableFit:
         parts = response.reshape(*rt.shape, -1)
         for index, axis in enumerate(self.dataset.axes):
             if axis.periodic:  # as the table has them: from 0, or around 0
-                low = 0 if observed[:, index].min() >= 0 else axis.low
+                low = 0 if np.nanmin(observed[:, index]) >= 0 else axis.low
                 parts[..., index] = (parts[..., index] - low) % axis.span + low
         return parts.reshape(response.shape), rt
 
@@ -166,6 +166,8 @@ class TableFit:
     def _notes(self) -> Iterator[str]:
         for reason, count in self.left_out.items():
             yield f"Left out {count:,} of the rows, where {reason}."
+        if censored := int((~self.dataset.answered).sum()):
+            yield f"Censored at the deadline: {censored:,} of the trials."
         if failed := [who for who, fit in self.participants.items() if not fit.converged]:
             yield f"NOT CONVERGED, so do not trust these estimates: {listing(failed)}."
         if "max_rt" in self.specification.covariates:
@@ -224,11 +226,12 @@ def condition_names(rows: pd.DataFrame, factors: list[str]) -> list[str]:
 
 def _scores(model: AbstractModel, response: Array, rt: Array) -> tuple[Array, Array]:
     each = model.log_prob(response, rt)
-    if not isinstance(model, Mixture):
+    inner = model.model if isinstance(model, Windowed) else model
+    if not isinstance(inner, Mixture) or not isinstance(inner.components[-1], Lapse):
         return each, jnp.zeros_like(each)
-    return each, model.weights[..., -1] * jnp.exp(
-        model.components[-1].log_prob(response, rt) - each
-    )
+    whole = each if inner is model else inner.log_prob(response, rt)
+    lapse = inner.weights[..., -1] * jnp.exp(inner.components[-1].log_prob(response, rt) - whole)
+    return each, jnp.where(rt < model.high, lapse, 0) if isinstance(model, Windowed) else lapse
 
 
 def _draws(

@@ -6,59 +6,22 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import equinox as eqx
-import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 
+from gsrjax.boundaries import collapse
 from gsrjax.inference import links
 from gsrjax.inference.parameters import Parameter
-from gsrjax.interface import AbstractModel
-from gsrjax.mixtures import with_lapses
-from gsrjax.presets import gsr
-from gsrjax.spaces import cyclical_power
 from gsrjax.study import geometry as geometries
+from gsrjax.study.builder import Builder
 from gsrjax.study.dataset import Dataset
 from gsrjax.study.errors import InputError, suggestion
 from gsrjax.study.formulas import Design, Formula
 from gsrjax.study.geometry import Family, Geometry
 from gsrjax.study.options import Options
 
-_OFF_BY_DEFAULT = {"sigma": 1.0, "drift_sd": 0.0, "ndt_range": 0.0}
-_PASSED_ON = ("sigma", "ndt", "ndt_range", "drift_sd")
-
-
-class Builder(eqx.Module):
-    """Assembles the model from its parameters and each trial's target, sources and `max_rt`."""
-
-    geometry: Geometry
-    aims: tuple[str, ...] = eqx.field(static=True)
-    """The parameters or covariates that hold the target: one, or one for each axis."""
-    strengths: tuple[str, ...] = eqx.field(static=True)
-    references: tuple[float, ...] | None = eqx.field(static=True)
-    """Of the warp, if it is the stimuli that are warped."""
-
-    def __call__(self, **values: Any) -> AbstractModel:
-        space = self.geometry(values) if isinstance(self.geometry, Family) else self.geometry
-        if self.references:
-            warp = cyclical_power(values["exponent"], self.references)
-            values["target"] = warp(values["target"])
-            if self.strengths:
-                values["sources"] = warp(values["sources"].T).T
-        aim = values[self.aims[0]] if len(self.aims) == 1 else _stacked(values, self.aims)
-        drift = jnp.asarray(values["drift"])[..., None] * space.embed(aim)
-        if self.strengths:
-            drift = drift + space.embed_sources(values["sources"], _stacked(values, self.strengths))
-        model = gsr(
-            space, drift, values["threshold"], **{name: values[name] for name in _PASSED_ON}
-        )
-        return (
-            with_lapses(model, values["lapse"], values["max_rt"]) if "max_rt" in values else model
-        )
-
-
-def _stacked(values: dict[str, Any], names: Sequence[str]) -> Any:
-    return jnp.stack(jnp.broadcast_arrays(*(jnp.asarray(values[name]) for name in names)), -1)
+_SPREADS = ("drift_sd", "radial_sd", "tangential_sd", "ndt_range", "threshold_range", "start_range")
+_OFF_BY_DEFAULT = {"sigma": 1.0, "offset": 0.0, "start": 0.0} | dict.fromkeys(_SPREADS, 0.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,9 +34,10 @@ class Specification:
     """Given to the model like fixed parameters, but not reported."""
     designs: dict[str, Design]
     covariates: dict[str, np.ndarray]
+    response: np.ndarray
     origin: np.ndarray | float
-    """The model sees each response less this. On a ring it is the target, so that trials that
-    differ in nothing else share one drift."""
+    """The model's `response` is the table's less this. On a ring it is the target, so that trials
+    that differ in nothing else share one drift."""
 
 
 def specify(dataset: Dataset, options: Options, formulas: Sequence[Formula]) -> Specification:
@@ -83,10 +47,9 @@ def specify(dataset: Dataset, options: Options, formulas: Sequence[Formula]) -> 
     turned = dataset.target is not None and geometries.turns_freely(geometry)
     origin = dataset.target if turned and dataset.target is not None else 0.0
     aims, aim_parameters, constants = _aims(dataset, turned)
-    strengths = {f"strength_{name}": values - origin for name, values in dataset.sources.items()}
-    freed = {formula.parameter for formula in formulas}
-    lapses = fixed.get("lapse") != 0
-    parameters = _defaults(geometry.dim, lapses, list(strengths)) | aim_parameters
+    strengths = [f"strength_{name}" for name in dataset.sources]
+    freed = {formula.parameter for formula in formulas} | ({"start"} if options.start else set())
+    parameters = _defaults(dataset, options, fixed.get("lapse") != 0, strengths) | aim_parameters
     if isinstance(geometry, Family):
         parameters |= geometry.parameters()
     if references := geometries.references_of(options, dataset.axes, "stimulus"):
@@ -96,24 +59,44 @@ def specify(dataset: Dataset, options: Options, formulas: Sequence[Formula]) -> 
             raise InputError(
                 f"This model has no parameter {name!r}. {suggestion(name, parameters)}"
             )
-    parameters |= {name: value for name, value in _OFF_BY_DEFAULT.items() if name not in freed}
+    parameters |= {n: v for n, v in _OFF_BY_DEFAULT.items() if n in parameters and n not in freed}
+    if "guess_threshold" not in [*freed, *fixed]:
+        parameters.pop("guess_threshold", None)
     parameters |= fixed
     designs = _designs(dataset, formulas, parameters, fixed)
     for name, design in designs.items():
         parameters[name] = dataclasses.replace(parameters[name], design=design.matrix)
+    if options.collapse not in (None, "linear") and (
+        parameters["start"],
+        parameters["start_range"],
+    ) != (0, 0):
+        raise InputError("With a start off the centre, only --collapse linear has a likelihood.")
 
     if isinstance(geometry, Family):
         geometry = _settled(geometry, parameters, options.scaling or "classical")
-    covariates = {}
-    if dataset.target is not None and not turned:
-        covariates["target"] = dataset.target
-    if strengths:
-        covariates["sources"] = np.stack(list(strengths.values()), 1)
-    if parameters["lapse"] != 0:
-        slowest = pd.Series(dataset.rt).groupby(dataset.participant).transform("max")
-        covariates["max_rt"] = slowest.to_numpy()
-    build = Builder(geometry, aims, tuple(strengths), references)
-    return Specification(build, parameters, constants, designs, covariates, origin)
+    covariates = _covariates(dataset, origin, turned, parameters["lapse"] != 0)
+    censors = options.deadline is not None
+    build = Builder(
+        geometry, aims, tuple(strengths), references, options.collapse, dataset.window, censors
+    )
+    response = dataset.response - origin
+    response[~dataset.answered] = np.squeeze([axis.low for axis in dataset.axes] or 0)  # ignored
+    return Specification(build, parameters, constants, designs, covariates, response, origin)
+
+
+def _covariates(dataset: Dataset, origin: Any, turned: bool, lapses: bool) -> dict[str, np.ndarray]:
+    """What the builder needs to know about each trial."""
+    sources = [values - origin for values in dataset.sources.values()]
+    slowest = pd.Series(dataset.rt).groupby(dataset.participant).transform("max").to_numpy()
+    covariates = {
+        "target": None if turned else dataset.target,
+        "sources": np.stack(sources, 1) if sources else None,
+        "swaps": None if dataset.swaps is None else (dataset.swaps.T - origin).T,
+        "swap_covariates": dataset.swap_covariates,
+        "start_place": None if dataset.start is None else dataset.start - origin,
+        "max_rt": slowest if lapses else None,
+    }
+    return {name: values for name, values in covariates.items() if values is not None}
 
 
 def _number(name: str, value: Any) -> float:
@@ -123,9 +106,11 @@ def _number(name: str, value: Any) -> float:
         raise InputError(f"--fix {name} takes one number; got {value!r}.") from None
 
 
-def _defaults(dim: int, lapses: bool, strengths: list[str]) -> dict[str, Any]:
+def _defaults(
+    dataset: Dataset, options: Options, lapses: bool, strengths: list[str]
+) -> dict[str, Any]:
     """Starts assume a moderate drift, and match each participant's mean time."""
-    kappa = 3.0
+    kappa, dim = 3.0, dataset.geometry.dim
 
     def fastest(rt: np.ndarray) -> float:
         return float(np.quantile(rt, 0.05) if lapses else rt.min())
@@ -136,16 +121,37 @@ def _defaults(dim: int, lapses: bool, strengths: list[str]) -> dict[str, Any]:
     def rate(share: float) -> Any:
         return lambda response, rt: share * kappa / threshold(response, rt)
 
-    return {
+    def length(share: float) -> Any:
+        return lambda response, rt: share * threshold(response, rt)
+
+    parameters = {
         "drift": Parameter(rate(1.0)),
         **{name: Parameter(rate(0.2)) for name in strengths},
         "threshold": Parameter(threshold, links.log),
         "ndt": Parameter(lambda response, rt: 0.6 * fastest(rt), links.log),
         "lapse": Parameter(0.03, links.logit),
         "sigma": Parameter(1.0, links.log),
-        "drift_sd": Parameter(rate(0.2), links.log),
+        **dict.fromkeys(
+            ("drift_sd", "radial_sd", "tangential_sd"), Parameter(rate(0.2), links.log)
+        ),
+        **dict.fromkeys(("threshold_range", "start_range"), Parameter(length(0.15), links.log)),
+        "start": Parameter(length(0.05)),
         "ndt_range": Parameter(lambda response, rt: 0.3 * fastest(rt), links.log),
     }
+    if len(dataset.axes) == 1 and dataset.axes[0].periodic:
+        parameters["offset"] = Parameter(0.0, links.circular(dataset.axes[0].span))
+    if options.collapse is not None:
+        if options.collapse not in collapse.NAMED:
+            raise InputError(f"--collapse must be one of {', '.join(collapse.NAMED)}.")
+        parameters["collapse_rate"] = Parameter(lambda response, rt: 0.3 / rt.max(), links.log)
+    if dataset.swaps is not None:
+        parameters["swap"] = Parameter(0.1, links.logit)
+    if dataset.swap_covariates is not None:
+        parameters["swap_slope"] = Parameter(0.0)
+    if options.guess:
+        parameters["guess"] = Parameter(0.15, links.logit)
+        parameters["guess_threshold"] = parameters["threshold"]
+    return parameters
 
 
 def _aims(dataset: Dataset, turned: bool) -> tuple[tuple[str, ...], dict[str, Any], dict[str, Any]]:

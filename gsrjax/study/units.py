@@ -23,15 +23,15 @@ def period(value: float | str) -> float:
     return number
 
 
-def seconds(table: Table, column: str, unit: str | None) -> np.ndarray:
-    """The response times in seconds. With no `unit`, they must look like seconds."""
+def second(table: Table, column: str, unit: str | None) -> float:
+    """How many of the column's units make a second. With no `unit`, it must look like seconds."""
     if unit not in (None, "s", "ms"):
         raise InputError(f"--rt-unit must be s or ms; got {unit!r}.")
     times = table.numbers(column)
     table.refuse(
         column, times <= 0, "is not a positive time. If it marks a gap, give it as --missing."
     )
-    median = np.median(times)
+    median = np.nanmedian(times)
     if unit is None and median > 60:
         raise InputError(
             f"Column {column!r} has a median of {median:g}, which looks like milliseconds. "
@@ -42,7 +42,7 @@ def seconds(table: Table, column: str, unit: str | None) -> np.ndarray:
             f"Column {column!r} has a median of {median:g}, which is too fast for milliseconds. "
             "Give --rt-unit s."
         )
-    return times / 1000 if unit == "ms" else times
+    return 1000.0 if unit == "ms" else 1.0
 
 
 def check_values(table: Table, column: str, axis: AbstractAxis) -> np.ndarray:
@@ -68,6 +68,7 @@ def check_period(columns: dict[str, np.ndarray], axis: AbstractAxis, stated: boo
     `columns` holds the responses, and the targets if there are any.
     """
     values, names = np.concatenate(list(columns.values())), " and ".join(map(repr, columns))
+    values = values[~np.isnan(values)]
     if len(np.unique(values)) < _ENOUGH:
         return
     if axis.span >= 90 and np.abs(values).max() <= 2 * math.pi + 0.01:
