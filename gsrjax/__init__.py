@@ -10,6 +10,7 @@ from gsrjax.likelihoods.lattice import LatticeChain
 from gsrjax.mixtures import Mixture, with_guesses, with_lapses, with_swaps
 from gsrjax.model import Model
 from gsrjax.presets import cdm, gsr, hsdm, lattice, race, scdm
+from gsrjax.rounding import rounded
 from gsrjax.simulation.trials import Exits, Paths, Trials
 
 if TYPE_CHECKING:
@@ -56,6 +57,7 @@ __all__ = [
     "maximize_likelihood",
     "plots",
     "race",
+    "rounded",
     "scdm",
     "spaces",
     "truncated",

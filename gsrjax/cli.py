@@ -49,7 +49,7 @@ def _add_fit_options(parser: argparse.ArgumentParser) -> None:
     add("--participant", metavar="COL", help="fit each label apart")
     add("--target", metavar="COL", help="where the drift points; without it, responses are errors")
     add("--source", dest="sources", metavar="COL", help="another stimulus; may be repeated", **many)
-    add("--missing", metavar="VALUE", help="marks an empty cell, such as -999", **many)
+    add("--missing", metavar="[COL=]VALUE", help="marks an empty cell, such as -999", **many)
     add("--where", type=_assignment, metavar="COL=VALUE", help="fit only these trials", **many)
 
     add = parser.add_argument_group("response space (a ring of period 2pi by default)").add_argument

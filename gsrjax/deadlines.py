@@ -1,6 +1,7 @@
 """Experiments that see only some response times: censoring and truncation."""
 
 import math
+from typing import Any
 
 import equinox as eqx
 import jax
@@ -28,8 +29,8 @@ class Windowed(AbstractModel):
     def __check_init__(self) -> None:
         _ = self.batch_shape
 
-    @property  # type: ignore[misc]
-    def space(self) -> AbstractSpace:  # type: ignore[override]
+    @property
+    def space(self) -> AbstractSpace:
         return self.model.space
 
     @property
@@ -38,14 +39,8 @@ class Windowed(AbstractModel):
             model=self.model.batch_shape, low=self.low.shape, deadline=self.high.shape
         )
 
-    def log_prob(self, response: ArrayLike, rt: ArrayLike) -> Float[Array, "*batch"]:
-        """As for any model. A censored trial's response is ignored, and may be NaN."""
-        if self.censors:
-            late = _checks.floats("rt", rt) >= self.high
-            response = _fill(
-                late, self.space.some_response, _checks.floats("response", response), self.space
-            )
-        return super().log_prob(response, rt)
+    def _unanswered(self, rt: Any) -> Any:
+        return rt >= self.high if self.censors else super()._unanswered(rt)
 
     def _check_density(self) -> None:
         self.model._check_density()
@@ -111,7 +106,7 @@ class Windowed(AbstractModel):
         def again(state: tuple[Array, Trials]) -> tuple[Array, Trials]:
             turn, kept = state
             fresh = self.model._sample(shape, jax.random.fold_in(key, turn))
-            response = _fill(unseen(kept), fresh.response, kept.response, self.space)
+            response = self.space.where(unseen(kept), fresh.response, kept.response)
             return turn + 1, kept._replace(
                 response=response, rt=jnp.where(unseen(kept), fresh.rt, kept.rt)
             )
@@ -126,14 +121,8 @@ class Windowed(AbstractModel):
         )
         lost = unseen(trials)
         nothing = jnp.nan if jnp.issubdtype(trials.response.dtype, jnp.floating) else -1
-        response = _fill(lost, nothing, trials.response, self.space)
+        response = self.space.where(lost, nothing, trials.response)
         return Trials(response, jnp.where(lost, jnp.inf, trials.rt), ~lost)
-
-
-def _fill(where: Array, filler: ArrayLike, response: Array, space: AbstractSpace) -> Array:
-    return jnp.where(
-        where.reshape(where.shape + (1,) * len(space.response_shape)), filler, response
-    )
 
 
 def censored(model: AbstractModel, deadline: ArrayLike) -> Windowed:

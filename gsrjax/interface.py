@@ -4,11 +4,12 @@ import abc
 import functools
 import numbers
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from gsrjax import _checks
@@ -23,7 +24,12 @@ class AbstractModel(eqx.Module):
     leading underscore. Subclasses supply those, and may assume valid arguments in one precision.
     """
 
-    space: eqx.AbstractVar[AbstractSpace]
+    if TYPE_CHECKING:
+
+        @property
+        def space(self) -> AbstractSpace: ...
+    else:
+        space: eqx.AbstractVar[AbstractSpace]
 
     @property
     @abc.abstractmethod
@@ -45,8 +51,13 @@ class AbstractModel(eqx.Module):
         """Joint log density, per second and per unit of response; one value a trial.
 
         A trial that the model cannot produce, such as one faster than `ndt`, gets ``-inf``.
+        The response of an unfinished or censored trial is ignored.
         """
-        response, rt = self.space.checked(response), _times(rt)
+        response, rt = _checks.floats("response", response), _times(rt)
+        late = self._unanswered(rt if _checks.is_traced(rt) else np.asarray(rt))
+        if _checks.is_traced(late) or late.any():
+            response = self.space.where(late, self.space.some_response, response)
+        response = self.space.checked(response)
         return _run("_log_prob", self._shape(response, rt), self, response, rt)
 
     def response_log_prob(self, response: ArrayLike) -> Float[Array, "*batch"]:
@@ -76,6 +87,10 @@ class AbstractModel(eqx.Module):
     def mean_time(self) -> Float[Array, "*batch"]:
         """The mean response time, non-decision time included."""
         return _run("_mean_time", self._shape(), self)
+
+    def _unanswered(self, rt: Any) -> Any:
+        """Which trials have no response."""
+        return rt == np.inf
 
     def _check_density(self) -> None:
         """Raise if concrete parameters are valid, but beyond what the density covers."""

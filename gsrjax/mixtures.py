@@ -89,8 +89,8 @@ class Mixture(AbstractModel):
     def __check_init__(self) -> None:
         _ = self.batch_shape
 
-    @property  # type: ignore[misc]
-    def space(self) -> AbstractSpace:  # type: ignore[override]
+    @property
+    def space(self) -> AbstractSpace:
         return self.components[0].space
 
     @property
@@ -128,11 +128,6 @@ class Mixture(AbstractModel):
         stacked = jnp.stack([jnp.broadcast_to(log, shape) for log in logs])
         return log_weighted_sum(stacked, self._weights(shape))
 
-    def log_shares(self, response: ArrayLike, rt: ArrayLike) -> Float[Array, "*batch components"]:
-        """For each trial, the log probability that it came from each component."""
-        logs = jnp.broadcast_arrays(*(c.log_prob(response, rt) for c in self.components))
-        return jax.nn.log_softmax(jnp.stack(logs, -1) + jnp.log(self.weights))
-
     def _sample(self, shape: tuple[int, ...], key: PRNGKeyArray) -> Trials:
         pick_key, *keys = jax.random.split(key, len(self.components) + 1)
         draw = jax.random.uniform(pick_key, shape, self.weights.dtype)
@@ -161,7 +156,8 @@ class Mixture(AbstractModel):
 
     def _mean_time(self, shape: tuple[int, ...]) -> Array:
         means = self._each(lambda c, _: jnp.broadcast_to(c._mean_time(shape), shape))
-        return jnp.sum(self._weights(shape) * jnp.stack(means), 0)
+        weights = self._weights(shape)
+        return jnp.sum(weights * jnp.where(weights > 0, jnp.stack(means), 0), 0)
 
 
 def _or_else(model: AbstractModel, other: AbstractModel, name: str, share: ArrayLike) -> Mixture:

@@ -22,7 +22,7 @@ from gsrjax.spaces import AbstractSpace
 from gsrjax.special.logspace import log_complement, log_weighted_sum
 
 _NARROW = 1e-4  # as a share of the decision time, a range of ndt this small acts as its midpoint
-_NDT_NODES = 32
+_NDT_NODES = 24
 _MAX_PATH_NUMBERS = 2**27
 
 

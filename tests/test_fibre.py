@@ -231,3 +231,9 @@ def test_single_precision_agrees_and_survives_extremes(make):
         np.testing.assert_allclose(scores(3.0)[0], double, atol=2e-3)
         for strength in (0.0, 500.0):
             assert all(np.isfinite(part).all() for part in scores(strength))
+
+
+def test_close_alternatives_are_told_apart_in_single_precision():
+    with jax.enable_x64(False):
+        model = gj.gsr(spaces.from_vectors([[1, 0], [1, 0.004], [-1, 0]]), [2.0, 0], 1.0)
+        assert np.exp(model.response_log_prob([0, 1, 2])).sum() == pytest.approx(1, abs=1e-3)

@@ -101,6 +101,7 @@ def test_each_kind_of_matrix_gives_its_stated_similarity():
     biased = similarity * [1, 3, 0.5]
     for matrix, kind in (
         (7 * (similarity + skew), "similarity"),
+        (np.tril(similarity), "similarity"),
         (4 * np.sqrt(1 - similarity) + skew + 0.3, "dissimilarity"),
         (biased / biased.sum(1, keepdims=True) * [[10], [200], [30]], "confusion"),
     ):
@@ -151,7 +152,12 @@ TRIANGLE = np.array([[1, 0.1, 0.8], [0.1, 1, 0.3], [0.8, 0.3, 1]])
         (lambda: spaces.plane((0, 0), (1, 1), 0.2, 3), "4 to 16"),
         (lambda: spaces.from_vectors([[1, 0], [2, 0]]), "same direction"),
         (lambda: spaces.from_matrix(np.ones((2, 3)), "similarity"), "square"),
-        (lambda: spaces.from_matrix([[1, np.nan], [0, 1]], "similarity"), r"\[0, 1\] is missing"),
+        (
+            lambda: spaces.from_matrix(
+                [[1, np.nan, 0.2], [0.3, 1, 0.1], [0.2, 0.1, 1]], "similarity"
+            ),
+            r"\[0, 1\] is missing",
+        ),
         (lambda: spaces.from_matrix(TRIANGLE, "distance"), "kind must be"),
         (lambda: spaces.from_matrix(TRIANGLE, "similarity", 3), "1 to 2"),
         (lambda: spaces.from_matrix(TRIANGLE, "similarity", positions=[0, 1, 1]), "same position"),

@@ -227,3 +227,18 @@ def test_uneven_data_fits_and_an_absent_source_is_flagged():
     assert many.flag["strength_lure"] == "uninformed"
     plain = fit(table[3:], model="cdm").estimates.set_index("parameter")
     assert many.estimate["drift"] == pytest.approx(plain.estimate["drift"], abs=1e-4)
+
+
+def test_a_coarse_scale_is_recognised_and_its_width_recovered():
+    scale = spaces.interval(-3, 3, 1.5, 4, resolution=1)
+    model = gj.rounded(gj.gsr(scale, 3 * scale.embed(2.0), 1.5, ndt=0.3))
+    masses = np.exp(model.response_log_prob(np.arange(-3, 4))) * [0.5, 1, 1, 1, 1, 1, 0.5]
+    drawn = model.sample(KEY, 2000)
+    np.testing.assert_allclose(
+        masses, np.bincount(np.array(drawn.response + 3, int)) / 2000, atol=0.025
+    )
+    assert masses.sum() == pytest.approx(1, abs=2e-3)
+    table = pd.DataFrame({"response": drawn.response, "rt": drawn.rt})
+    result = fit(table, model="gsr", range=(-3, 3), formulas="target ~ 1")
+    assert "Responses are taken as rounded to steps of 1." in result.notes
+    assert_recovered(result, {"width": 1.5, "target": 2.0, "drift": 3.0})

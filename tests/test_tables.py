@@ -7,6 +7,7 @@ import pytest
 import gsrjax as gj
 from gsrjax.study import dataset
 from gsrjax.study.errors import InputError
+from gsrjax.study.formulas import Formula
 from gsrjax.study.options import Options
 
 RANDOM = np.random.default_rng(0)
@@ -38,8 +39,26 @@ def load(data, **options):
         CLEAN.replace("\n", "\n\n,,,\n").encode(),
         CLEAN.replace(",", " , ").encode(),
         CLEAN.replace("answer,rt", "Answer,RT").encode(),
+        CLEAN.encode("cp1252"),
+        CLEAN.replace("\n", ",\n").replace(",\n", "\n", 1).encode(),
+        TABLE.to_csv(index=False, sep=" ").encode(),
+        TABLE.assign(trace="x" * 140_000)[:].to_csv(index=False).encode(),
     ],
-    ids=["clean", "windows", "semicolons", "utf-16", "quoted", "title", "gaps", "spaces", "case"],
+    ids=[
+        "clean",
+        "windows",
+        "semicolons",
+        "utf-16",
+        "quoted",
+        "title",
+        "gaps",
+        "spaces",
+        "case",
+        "western",
+        "trailing",
+        "blanks",
+        "long cells",
+    ],
 )
 def test_files_as_people_save_them_read_alike(tmp_path, content):
     (tmp_path / "trials.csv").write_bytes(content)
@@ -63,6 +82,39 @@ def test_rows_left_out_are_counted_with_their_reasons():
     assert len(found.rt) == 36
 
 
+def test_a_marker_of_missing_may_hold_for_one_column():
+    table = TABLE.assign(cue=[0, 1.5] * 30, rt=[0, *TABLE.rt[1:]])
+    own, every = (load(table, sources="cue", missing=marker) for marker in ("rt=0", 0))
+    assert (own.marked, np.isnan(own.sources["cue"]).sum()) == ({"rt": 1}, 0)
+    assert every.marked["cue"] == 29
+
+
+def test_levels_that_look_like_numbers_stay_apart():
+    table = TABLE.assign(
+        kind=["1.1", "1.10", "none"] * 20, id=[20240101120001.0, 20240101120002.0] * 30
+    )
+    found = dataset.load(table, Options(**OPTIONS), [Formula("drift ~ C(kind)")])
+    assert (found.variables.kind.nunique(), len(set(found.participant)), len(found.rt)) == (
+        3,
+        2,
+        60,
+    )
+    assert len(load(table, where={"kind": "1.10"}).rt) == 20
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ('1,1,1,"\n1,1,1,\n1,1,1,"\n', "Row 2 .* opens a quote"),
+        ("1,1,1,\n1,1,0,5,x\n", "Row 3 .* more cells"),
+    ],
+)
+def test_irregular_rows_are_refused(tmp_path, rows, message):
+    (tmp_path / "t.csv").write_text("id,answer,rt,notes\n" + rows)
+    with pytest.raises(InputError, match=message):
+        load(tmp_path / "t.csv")
+
+
 def test_a_response_outside_the_range_is_refused_by_its_row_in_the_file(tmp_path):
     (tmp_path / "t.csv").write_text("A title\nid,answer,rt\n1,50,1.0\n\n1,101,1.0\n")
     with pytest.raises(InputError, match="'answer', row 5, holds '101', which lies outside"):
@@ -79,6 +131,10 @@ def test_a_response_outside_the_range_is_refused_by_its_row_in_the_file(tmp_path
         ({"rt": ["slow", *TABLE.rt[1:]]}, {}, "index 0, holds 'slow'"),
         ({"answer": TABLE.answer * 57}, {}, "'answer'.*--period 360"),
         ({}, {"period": 360}, "looks like radians"),
+        ({"aim": TABLE.answer * 57}, {"period": 360, "target": "aim"}, "'answer' lies within 2pi"),
+        ({"answer": TABLE.answer * 4}, {}, "over two turns"),
+        ({"rt": TABLE.rt * 1000}, {"rt_unit": "ms", "fix": {"ndt": 300}}, "in seconds"),
+        ({}, {"where": "load=1"}, "must be a dictionary"),
         ({"answer": TABLE.answer / 2}, {}, "half a circle"),
         ({"lure": -999}, {"sources": "lure"}, "'lure'.*--missing"),
         ({}, {"response": "anwser"}, "Did you mean 'answer'"),

@@ -2,7 +2,7 @@
 
 import abc
 from collections.abc import Callable
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -99,4 +99,8 @@ class Custom(AbstractCollapse):
         )
 
 
-NAMED = {"linear": Linear, "exponential": Exponential, "hyperbolic": Hyperbolic}
+NAMED: dict[str, Any] = {
+    "linear": Linear,
+    "exponential": Exponential,
+    "hyperbolic": Hyperbolic,
+}

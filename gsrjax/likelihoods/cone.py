@@ -158,15 +158,17 @@ def _directions(around: Neighbourhood, normals: Array, pull: Array, count: int) 
 
 def _limits(around: Neighbourhood, normals: Array) -> tuple[Float[Array, "normals rivals"], Array]:
     """Each rival's ``z / (1 - y . z)``, and whether it is distinct from the response itself."""
-    gap, lateral = 1 - around.rivals @ around.point, normals @ around.rivals.T
+    if around.bulge is None:  # alternatives may lie very close, so subtract before multiplying
+        offsets = around.rivals - around.point
+        gap = jnp.sum(offsets**2, -1) / 2
+        return normals @ offsets.T / jnp.where(gap > 0, gap, 1), gap > 0
+    gap = 1 - around.rivals @ around.point
     distinct = gap > jnp.sqrt(jnp.finfo(gap.dtype).eps) / 8
     gap = jnp.where(distinct, gap, 1)
-    if around.bulge is not None:
-        # Close rivals lie where the space is nearly straight, so their bulge is left out.
-        share = gap**2 / (gap**2 + 400 * jnp.sum(around.bulge**2, -1))
-        gap = gap - share * (around.bulge @ around.point)
-        lateral = lateral + share * (normals @ around.bulge.T)
-    return lateral / gap, distinct
+    # Close rivals lie where the space is nearly straight, so their bulge is left out.
+    share = gap**2 / (gap**2 + 400 * jnp.sum(around.bulge**2, -1))
+    lateral = normals @ around.rivals.T + share * (normals @ around.bulge.T)
+    return lateral / (gap - share * (around.bulge @ around.point)), distinct
 
 
 def _rival_reach(limits: Array, distinct: Array, directions: _Directions) -> Array:

@@ -136,9 +136,10 @@ class GeneralLikelihood(AbstractLikelihood):
             if self.start_range is None:
                 value = log_density(instant)
             else:
-                reach = (self.start_range / threshold)[..., None]
+                assert instant.start is not None
+                start, reach = instant.start, (self.start_range / threshold)[..., None]
                 value = _mean(
-                    lambda node: log_density(instant._replace(start=instant.start + reach * node)),
+                    lambda node: log_density(instant._replace(start=start + reach * node)),
                     quadrature.ball_nodes(dim),
                     time.dtype,
                 )
@@ -146,9 +147,9 @@ class GeneralLikelihood(AbstractLikelihood):
 
         if self.threshold_range is None:
             return at_threshold(self.threshold)
-        rule = quadrature.gauss_legendre(_THRESHOLD_NODES)
+        rule, spread = quadrature.gauss_legendre(_THRESHOLD_NODES), self.threshold_range
         return _mean(
-            lambda node: at_threshold(self.threshold + node * self.threshold_range),
+            lambda node: at_threshold(self.threshold + node * spread),
             rule,
             time.dtype,
         )

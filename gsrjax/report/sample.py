@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gsrjax.inference.parameters import Parameter
 from gsrjax.study.errors import InputError, suggestion
 from gsrjax.study.results import TableFit
 from gsrjax.study.table import as_list, label
@@ -84,4 +85,7 @@ def _mixed(fit: TableFit) -> bool:
 
 def has_target(fit: TableFit) -> bool:
     """Whether errors are known, rather than responses alone."""
-    return not any(name in fit.specification.parameters for name in fit.specification.build.aims)
+    return not any(
+        isinstance(fit.specification.parameters.get(name), Parameter)
+        for name in fit.specification.build.aims
+    )

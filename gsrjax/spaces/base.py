@@ -56,7 +56,7 @@ class AbstractSpace(eqx.Module):
         absent = jnp.isnan(array).any(tuple(own))
         if absent.ndim == 0:
             raise ValueError("sources must be a list; use `embed` for a single one.")
-        filled = jnp.where(jnp.expand_dims(absent, tuple(own)), self.some_response, array)
+        filled = self.where(absent, self.some_response, array)
         # With sources first, parameters that differ by trial broadcast against the trials.
         first = jnp.moveaxis(filled, absent.ndim - 1, 0)
         missing = (1,) * (len(self.batch_shape) + 1 - absent.ndim)
@@ -70,6 +70,12 @@ class AbstractSpace(eqx.Module):
         if state.shape[-1:] != (self.dim,):
             raise ValueError(f"state must end in an axis of {self.dim}; got {state.shape}.")
         return _decode(self, state)
+
+    def where(self, condition: Any, first: Any, second: Any) -> Array:
+        """`jax.numpy.where` for responses, with one `condition` a trial."""
+        return jnp.where(
+            condition.reshape(condition.shape + (1,) * len(self.response_shape)), first, second
+        )
 
     def checked(self, response: ArrayLike) -> Array:
         """`response` as an array, refused if it is concrete and not in the space."""

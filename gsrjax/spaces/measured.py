@@ -19,6 +19,8 @@ KINDS = ("similarity", "dissimilarity", "confusion")
 def as_similarity(matrix: Any, kind: str) -> np.ndarray:
     """The symmetric similarities, with 1 on the diagonal, that `from_matrix` scales.
 
+    A triangle that is all 0 or NaN is taken to mirror the other, except in confusions.
+
     - ``"similarity"``: each pair's two entries are averaged, then divided by the geometric
       mean of the two items' similarities to themselves.
     - ``"dissimilarity"``: each pair's two entries are averaged, less the mean of the two
@@ -35,6 +37,10 @@ def as_similarity(matrix: Any, kind: str) -> np.ndarray:
     if values.ndim != 2 or values.shape[0] != values.shape[1]:
         raise ValueError(f"The matrix must be square; got shape {values.shape}.")
     _checks.count("The number of items", len(values), 2, MAX_ALTERNATIVES)
+    for half in (values, values.T):  # one triangle may be left blank
+        upper = np.triu_indices(len(values), 1)
+        if kind != "confusion" and not np.nan_to_num(half[upper]).any():
+            half[upper] = half.T[upper]
     _require(np.isfinite(values), "is missing or infinite")
     own, mean = np.diag(values), (values + values.T) / 2
     between = mean[~np.eye(len(values), dtype=bool)].mean()

@@ -14,6 +14,7 @@ from gsrjax.interface import AbstractModel
 from gsrjax.mixtures import with_guesses, with_lapses, with_swaps
 from gsrjax.model import Model
 from gsrjax.presets import gsr
+from gsrjax.rounding import rounded
 from gsrjax.spaces import AbstractSpace, cyclical_power
 from gsrjax.study.geometry import Family, Geometry
 
@@ -41,6 +42,7 @@ class Builder(eqx.Module):
     collapse: str | None = eqx.field(static=True)
     window: tuple[float, float] | None = eqx.field(static=True)
     censors: bool = eqx.field(static=True)
+    rounds: bool = eqx.field(static=True)
 
     def __call__(self, **values: Any) -> AbstractModel:
         space = self.geometry(values) if isinstance(self.geometry, Family) else self.geometry
@@ -59,6 +61,8 @@ class Builder(eqx.Module):
         if "guess" in values:
             guesser = toward(target, values.get("guess_threshold", values["threshold"]))
             model = with_guesses(model, values["guess"], guesser)
+        if self.rounds:
+            model = rounded(model)
         if "max_rt" in values:
             model = with_lapses(model, values["lapse"], values["max_rt"])
         if self.window is None:

@@ -1,5 +1,6 @@
 """The trials to fit, as clean arrays in the user's own units."""
 
+import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -7,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from gsrjax.spaces import FiniteSet
-from gsrjax.spaces.axes import AbstractAxis
+from gsrjax.spaces.axes import AbstractAxis, Segment
 from gsrjax.study import geometry as geometries
 from gsrjax.study import units
 from gsrjax.study.errors import InputError, listing
@@ -42,6 +43,10 @@ class Dataset:
     variables: pd.DataFrame
     """The columns that formulas use."""
     left_out: dict[str, int]
+    marked: dict[str, int]
+    """How many cells of each column were read as missing because of the `missing` option."""
+    step: float | None
+    """The step to which responses were rounded, on a coarse scale."""
 
     @property
     def axes(self) -> tuple[AbstractAxis, ...]:
@@ -75,7 +80,10 @@ def _located(table: Table, names: list[str], geometry: geometries.Geometry) -> n
     """The columns' values as places in the space; NaN where missing."""
     axes, alternatives = geometries.axes_of(geometry), _alternatives(geometry)
     if len(names) != max(len(axes), 1):
-        raise InputError(f"{listing(names)} must be as many columns as the response has.")
+        raise InputError(
+            f"{listing(names)} must be as many columns as the response has. "
+            "For several stimuli, repeat the option."
+        )
     if axes:
         values = [units.check_values(table, n, axis) for n, axis in zip(names, axes, strict=True)]
         return values[0] if len(axes) == 1 else np.stack(values, -1)
@@ -110,6 +118,7 @@ def load(data: Data, options: Options, formulas: Sequence[Formula]) -> Dataset:
     target = [] if options.target is None else _names(table, options.target)
     sources = [_names(table, source) for source in as_list(options.sources)]
     predictors = list(dict.fromkeys(name for formula in formulas for name in formula.columns))
+    coded = {name for formula in formulas for name in formula.coded}
     if len({source[0] for source in sources}) < len(sources):
         raise InputError("A column is given as a --source twice.")
     geometry = geometries.from_options(options, response)
@@ -142,12 +151,14 @@ def load(data: Data, options: Options, formulas: Sequence[Formula]) -> Dataset:
     if options.participant is not None:
         table.drop(table.labels(options.participant) == "", f"{options.participant} is missing")
     for name in predictors:
-        table.drop(table.variable(name).isna().to_numpy(), f"{name} is missing")
+        table.drop(table.variable(name, name in coded).isna().to_numpy(), f"{name} is missing")
 
     for index, axis in enumerate(geometries.axes_of(geometry)):
         if axis.periodic:
             angles = {
-                names[index]: table.numbers(names[index]) for names in (response, target) if names
+                names[index]: units.check_values(table, names[index], axis)
+                for names in (response, target, start, *sources, *swaps)
+                if names
             }
             units.check_period(angles, axis, (options.period, options.space) != (None, None))
     for names, name in zip(swaps, covariates, strict=False):
@@ -159,6 +170,14 @@ def load(data: Data, options: Options, formulas: Sequence[Formula]) -> Dataset:
     second = units.second(table, options.rt, options.rt_unit)
     late, answers = censored(), _located(table, response, geometry).copy()
     answers[late] = np.nan
+    step, axes = None, geometries.axes_of(geometry)
+    if len(axes) == 1 and isinstance(axes[0], Segment) and options.model == "gsr":
+        stated = options.resolution is not None or options.space is not None
+        step = units.marks(answers, axes[0], stated)
+        if step and not stated:
+            geometry = geometries.from_options(
+                dataclasses.replace(options, resolution=step), response
+            )
     everyone = np.full(len(table), EVERYONE, object)
     return Dataset(
         geometry=geometry,
@@ -174,7 +193,9 @@ def load(data: Data, options: Options, formulas: Sequence[Formula]) -> Dataset:
         start=_located(table, start, geometry) if start else None,
         window=window and (window[0] / second, window[1] / second),
         variables=pd.DataFrame(
-            {n: table.variable(n) for n in predictors}, pd.RangeIndex(len(table))
+            {n: table.variable(n, n in coded) for n in predictors}, pd.RangeIndex(len(table))
         ),
         left_out=table.left_out,
+        marked=table.marked,
+        step=step,
     )

@@ -1,10 +1,12 @@
 """Fitting a table of trials."""
 
 import dataclasses
+from collections.abc import Mapping
 from typing import Any
 
 import jax
 
+from gsrjax import _checks
 from gsrjax.inference.maximum_likelihood import maximize_likelihood
 from gsrjax.study import dataset as datasets
 from gsrjax.study.errors import InputError, suggestion
@@ -39,6 +41,12 @@ def fit(data: Data, **keywords: Any) -> TableFit:
     options = Options(**keywords)
     if options.model not in MODELS:
         raise InputError(f"--model must be one of {', '.join(MODELS)}; got {options.model!r}.")
+    for name in ("where", "fix"):
+        if not isinstance(getattr(options, name) or {}, Mapping):
+            raise InputError(
+                f"{name} must be a dictionary, such as {{'lapse': 0}} or {{'block': 2}}."
+            )
+    _checks.count("seed", options.seed, 0, 2**32 - 1)
     formulas = [Formula(text) for text in as_list(options.formulas)]
     with jax.enable_x64(True):
         dataset = datasets.load(data, options, formulas)

@@ -34,7 +34,7 @@ class Formula:
         if not (tilde and self.parameter and self._terms.strip()) or len(self.text) > 2000:
             raise InputError(f"Write a formula as 'threshold ~ C(condition)'; got {text!r}.")
         self.columns: list[str] = []
-        self._coded: set[str] = set()
+        self.coded: set[str] = set()
         with self._explained():
             self._check(Parser(Scanner(self._terms).scan()).parse(), coded=False)
 
@@ -53,7 +53,7 @@ class Formula:
                 is_plain = isinstance(node, expr.Variable)
                 name = node.name.lexeme if is_plain else node.expression.lexeme[1:-1]
                 self.columns += [] if name in self.columns else [name]
-                self._coded |= {name} if coded else set()
+                self.coded |= {name} if coded else set()
             case expr.Call():
                 name = node.callee.name.lexeme if isinstance(node.callee, expr.Variable) else "that"
                 if name not in TRANSFORMS:
@@ -92,7 +92,7 @@ class Formula:
         ]
 
     def _is_coded(self, variables: pd.DataFrame, name: str) -> bool:
-        return name in self._coded or not pd.api.types.is_numeric_dtype(variables[name])
+        return name in self.coded or not pd.api.types.is_numeric_dtype(variables[name])
 
     def design(self, variables: pd.DataFrame) -> "Design":
         """The design for the trials in `variables`, which has this formula's `columns`."""

@@ -60,7 +60,7 @@ class Options:
     dim, kernel, scaling
         As for the spaces. `dim` is 4 on a ring or a scale, 10 on a plane and 8 on a product.
     missing
-        Values that mark an empty cell, such as ``-999``.
+        Values that mark an empty cell: ``-999`` in every column, or ``{"cue": -999}`` in one.
     where
         ``{column: value}`` or ``{column: [values]}``: only those trials are fitted.
     formulas

@@ -17,6 +17,7 @@ from gsrjax.inference.parameters import Parameter
 from gsrjax.inference.results import AT_BOUND, UNINFORMED, Estimate, MaximumLikelihoodFit
 from gsrjax.interface import AbstractModel
 from gsrjax.mixtures import Lapse, Mixture
+from gsrjax.study import remarks
 from gsrjax.study.dataset import Dataset
 from gsrjax.study.errors import listing
 from gsrjax.study.options import Options
@@ -164,10 +165,7 @@ class TableFit:
         return list(self._notes())
 
     def _notes(self) -> Iterator[str]:
-        for reason, count in self.left_out.items():
-            yield f"Left out {count:,} of the rows, where {reason}."
-        if censored := int((~self.dataset.answered).sum()):
-            yield f"Censored at the deadline: {censored:,} of the trials."
+        yield from remarks.on_the_data(self.dataset, self.specification)
         if failed := [who for who, fit in self.participants.items() if not fit.converged]:
             yield f"NOT CONVERGED, so do not trust these estimates: {listing(failed)}."
         if "max_rt" in self.specification.covariates:

@@ -60,9 +60,20 @@ def specify(dataset: Dataset, options: Options, formulas: Sequence[Formula]) -> 
                 f"This model has no parameter {name!r}. {suggestion(name, parameters)}"
             )
     parameters |= {n: v for n, v in _OFF_BY_DEFAULT.items() if n in parameters and n not in freed}
+    for name, axis in zip(
+        aim_parameters, [a for a in dataset.axes if not a.periodic], strict=False
+    ):
+        if axis.low < 0 < axis.high and name not in freed:  # responses may be errors from it
+            parameters[name] = 0.0
+    if fixed.get("ndt", 0) >= np.median(dataset.rt):
+        raise InputError(
+            f"ndt is fixed at {fixed['ndt']:g}, past most responses. Parameters are in seconds."
+        )
     if "guess_threshold" not in [*freed, *fixed]:
         parameters.pop("guess_threshold", None)
     parameters |= fixed
+    if not any(isinstance(value, Parameter) for value in parameters.values()):
+        raise InputError("Every parameter is fixed, so there is nothing to fit.")
     designs = _designs(dataset, formulas, parameters, fixed)
     for name, design in designs.items():
         parameters[name] = dataclasses.replace(parameters[name], design=design.matrix)
@@ -77,7 +88,14 @@ def specify(dataset: Dataset, options: Options, formulas: Sequence[Formula]) -> 
     covariates = _covariates(dataset, origin, turned, parameters["lapse"] != 0)
     censors = options.deadline is not None
     build = Builder(
-        geometry, aims, tuple(strengths), references, options.collapse, dataset.window, censors
+        geometry,
+        aims,
+        tuple(strengths),
+        references,
+        options.collapse,
+        dataset.window,
+        censors,
+        dataset.step is not None,
     )
     response = dataset.response - origin
     response[~dataset.answered] = np.squeeze([axis.low for axis in dataset.axes] or 0)  # ignored
@@ -171,7 +189,7 @@ def _aims(dataset: Dataset, turned: bool) -> tuple[tuple[str, ...], dict[str, An
     names = ("target",) if len(axes) == 1 else tuple(f"target_{name}" for name in dataset.columns)
     parameters, constants = {}, {}
     for index, (name, axis) in enumerate(zip(names, axes, strict=True)):
-        if axis.low < 0 < axis.high:
+        if axis.periodic:
             constants[name] = 0.0
             continue
 

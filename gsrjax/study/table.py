@@ -12,6 +12,7 @@ import pandas as pd
 from gsrjax.study.errors import InputError, listing, suggestion
 from gsrjax.study.reading import read_cells
 
+IF_A_GAP = "If it marks a gap, give --missing COLUMN=VALUE."
 MAX_ROWS = 20_000_000
 _EMPTY = ["", "na", "n/a", "#n/a", "nan", "<na>", "none", "null", "undefined", "[]"]
 _THOUSANDS = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"
@@ -28,7 +29,9 @@ def as_list(value: Any) -> list[Any]:
 
 def label(value: Any) -> str:
     """A value as text, with 3.0 as 3."""
-    return f"{value:.12g}" if isinstance(value, float) else str(value).strip()
+    if isinstance(value, float):
+        return str(int(value)) if value.is_integer() else f"{value:.12g}"
+    return str(value).strip()
 
 
 def natural_order(text: str) -> list[tuple[float, str]]:
@@ -54,8 +57,29 @@ class Table:
             )
         if not 0 < len(self.frame) <= MAX_ROWS:
             raise InputError(f"The table has {len(self.frame):,} rows; 1 to {MAX_ROWS:,} will do.")
-        self.missing = [label(value) for value in as_list(missing)]
+        self._markers = self._by_column(missing)
+        self.marked: dict[str, int] = {}
+        """How many cells of each column in use held a marker for missing."""
         self.left_out: dict[str, int] = {}
+
+    def _by_column(self, missing: Any) -> list[tuple[str | None, str]]:
+        """Each marker of a missing value, after its column, or `None` if it holds for all."""
+        if isinstance(missing, Mapping):
+            missing = [
+                f"{name}={label(v)}" for name, values in missing.items() for v in as_list(values)
+            ]
+        parts = [label(marker).rpartition("=") for marker in as_list(missing)]
+        return [(self.column(name) if name else None, value) for name, _, value in parts]
+
+    def _missing(self, name: str) -> pd.Series:
+        own = self.column(name)
+        return pd.Series(
+            [value for column, value in self._markers if column in (None, own)], dtype=object
+        )
+
+    def _count_marked(self, name: str, marked: np.ndarray) -> None:
+        if marked.any():
+            self.marked[self.column(name)] = int(marked.sum())
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -85,8 +109,9 @@ class Table:
         """The column's different cells as text, empty where missing, and each row's among them."""
         codes, values = pd.factorize(self.frame[self.column(name)], use_na_sentinel=False)
         text = pd.Series(["" if pd.isna(v) else label(v) for v in values.tolist()], dtype=object)
-        sentinels = _to_numbers(pd.Series(self.missing, dtype=object)).dropna()
-        absent = text.isin(self.missing) | _to_numbers(text).isin(sentinels)
+        markers = self._missing(name)
+        absent = text.isin(markers) | _to_numbers(text).isin(_to_numbers(markers).dropna())
+        self._count_marked(name, absent.to_numpy()[codes])
         return text.mask(absent, ""), codes
 
     def labels(self, name: str) -> np.ndarray:
@@ -99,8 +124,9 @@ class Table:
         column = self.frame[self.column(name)]
         if pd.api.types.is_numeric_dtype(column):
             numbers = column.to_numpy(float, na_value=np.nan)
-            sentinels = _to_numbers(pd.Series(self.missing, dtype=object))
-            return np.where(np.isin(numbers, sentinels), np.nan, numbers), np.isinf(numbers)
+            marked = np.isin(numbers, _to_numbers(self._missing(name)))
+            self._count_marked(name, marked)
+            return np.where(marked, np.nan, numbers), np.isinf(numbers)
         text, codes = self._cells(name)
         values = _to_numbers(text)
         unread = ~np.isfinite(values) & ~text.str.casefold().isin(_EMPTY)
@@ -123,15 +149,17 @@ class Table:
     def numbers(self, name: str) -> np.ndarray:
         """The column as numbers; NaN where missing."""
         values, unread = self._parsed(name)
-        self.refuse(
-            name, unread, "is not a finite number. If it marks a gap, give it as --missing."
-        )
+        self.refuse(name, unread, f"is not a finite number. {IF_A_GAP}")
         return values
 
-    def variable(self, name: str) -> pd.Series:
-        """The column as numbers if it holds them, else as categories in natural order."""
+    def variable(self, name: str, coded: bool) -> pd.Series:
+        """The column as numbers if it holds them, else as categories in natural order.
+
+        A `coded` column is text too if numbers would lose a level, as with ``1.1`` and ``1.10``.
+        """
         values, unread = self._parsed(name)
-        if not unread.any():
+        levels = sorted(set(self.labels(name)) - {""}, key=natural_order) if coded else []
+        if not unread.any() and len(levels) <= len(np.unique(values[~np.isnan(values)])):
             whole = np.all((values == np.round(values)) & (np.abs(values) < 2**53))
             return pd.Series(values.astype(int) if whole else values)
         if len(np.unique(values[np.isfinite(values)])) > 12 and unread.mean() < 0.5:
@@ -155,7 +183,8 @@ class Table:
             options = pd.Series([label(value) for value in as_list(wanted)], dtype=object)
             keep = np.zeros(len(text), bool)
             for option, number in zip(options, _to_numbers(options, truths=True), strict=True):
-                match = (text == option) | (_to_numbers(text, truths=True) == number)
+                match = text == option
+                match = match if match.any() else _to_numbers(text, truths=True) == number
                 match = match if match.any() else text.str.casefold() == option.casefold()
                 if not match.any():
                     found = listing(sorted(text.unique().tolist(), key=natural_order), 12)

@@ -4,11 +4,12 @@ import math
 
 import numpy as np
 
-from gsrjax.spaces.axes import AbstractAxis
+from gsrjax.spaces.axes import AbstractAxis, Segment
 from gsrjax.study.errors import InputError
-from gsrjax.study.table import Table
+from gsrjax.study.table import IF_A_GAP, Table
 
 _PERIODS = {"pi": math.pi, "2pi": 2 * math.pi}
+_COARSE = 50  # on a scale with more steps, the density at a mark stands for its whole step
 _ENOUGH = 20  # fewer trials than this say little about units
 
 
@@ -28,9 +29,7 @@ def second(table: Table, column: str, unit: str | None) -> float:
     if unit not in (None, "s", "ms"):
         raise InputError(f"--rt-unit must be s or ms; got {unit!r}.")
     times = table.numbers(column)
-    table.refuse(
-        column, times <= 0, "is not a positive time. If it marks a gap, give it as --missing."
-    )
+    table.refuse(column, times <= 0, f"is not a positive time. {IF_A_GAP}")
     median = np.nanmedian(times)
     if unit is None and median > 60:
         raise InputError(
@@ -50,34 +49,54 @@ def check_values(table: Table, column: str, axis: AbstractAxis) -> np.ndarray:
     values = table.numbers(column)
     present = ~np.isnan(values)
     if not axis.periodic:
-        fault = f"lies outside the range, {axis.domain}. Change --range, or give it as --missing."
+        fault = f"lies outside the range, {axis.domain}. Change --range. {IF_A_GAP}"
         table.refuse(column, present & ~axis.contains(values), fault)  # type: ignore[arg-type]
         return values
     table.refuse(
         column,
         np.abs(values) > 2.001 * axis.span,
         f"is over twice the period of {axis.span:.4g}. For degrees give --period 360 (180 for "
-        "orientations). If it marks a gap, give it as --missing.",
+        f"orientations). {IF_A_GAP}",
     )
     return values
 
 
 def check_period(columns: dict[str, np.ndarray], axis: AbstractAxis, stated: bool) -> None:
-    """Refuse angles that fill only a sliver, or just half, of the circle that the period sets.
-
-    `columns` holds the responses, and the targets if there are any.
-    """
-    values, names = np.concatenate(list(columns.values())), " and ".join(map(repr, columns))
-    values = values[~np.isnan(values)]
-    if len(np.unique(values)) < _ENOUGH:
+    """Refuse angles that fill only a sliver, just half, or far more than the period's circle."""
+    distinct = {name: np.unique(values[~np.isnan(values)]) for name, values in columns.items()}
+    for name, values in distinct.items():
+        telling = len(values) >= _ENOUGH or (len(values) > 2 and np.any(values % 0.5))
+        if axis.span >= 90 and telling and np.abs(values).max() <= 2 * math.pi + 0.01:
+            raise InputError(
+                f"All of {name!r} lies within 2pi of 0, which looks like radians, but the period "
+                f"is {axis.span:g}. Convert it, or give --period 2pi (pi for orientations)."
+            )
+    values, names = np.concatenate(list(distinct.values())), " and ".join(map(repr, columns))
+    if stated or len(values) < _ENOUGH:
         return
-    if axis.span >= 90 and np.abs(values).max() <= 2 * math.pi + 0.01:
-        raise InputError(
-            f"All of {names} lies within 2pi of 0, which looks like radians, but the period is "
-            f"{axis.span:g}. Give --period 2pi (pi for orientations)."
-        )
-    if not stated and 0.9 * math.pi < np.ptp(values) < math.pi + 0.01:
+    if 0.9 * math.pi < np.ptp(values) < math.pi + 0.01:
         raise InputError(
             f"The values of {names} fill just half a circle. Give --period pi if they are "
             "orientations, or --period 2pi if they are not."
         )
+    if np.ptp(values) > 4 * math.pi + 0.01:
+        raise InputError(f"The values of {names} span over two turns in radians. Give --period.")
+
+
+def marks(responses: np.ndarray, axis: Segment, stated: bool) -> float | None:
+    """The step of a coarse scale's marks, if nearly all responses lie on them."""
+    shares = (responses[~np.isnan(responses)] - axis.low) / axis.span
+    counts = (
+        [axis.span / axis.resolution]
+        if stated
+        else range(2, _COARSE + 1)
+        if len(shares) >= _ENOUGH
+        else []
+    )
+    if not stated and len(np.unique(shares)) < 4:
+        return None
+    for count in counts:
+        on_a_mark = np.abs(shares * count - np.round(shares * count)) < 1e-6
+        if count <= _COARSE and on_a_mark.mean() >= (0.9 if stated else 1):
+            return axis.span / count
+    return None
