@@ -47,16 +47,15 @@ def build(names, dim, values):
 
 
 def combinations(seed, count, most):
-    random, curved = np.random.default_rng(seed), ["exponential", "hyperbolic", "own collapse"]
+    random, names = np.random.default_rng(seed), list(OPTIONS)
     for _ in range(count):
-        names = list(random.choice(list(OPTIONS)[:7], random.integers(1, most + 1), replace=False))
-        shapes = ["linear"] if {"start", "start_range"} & set(names) else ["linear", *curved]
-        yield tuple(map(str, names + list(random.choice(shapes, random.integers(2)))))
+        spreads = random.choice(names[:7], random.integers(1, most + 1), replace=False)
+        yield tuple(map(str, [*spreads, *random.choice(names[7:], random.integers(2))]))
 
 
 def cases():
     quick = [
-        (2, ("start", "radial", "linear")),
+        (2, ("start", "radial", "hyperbolic")),
         (2, ("drift_sd", "ndt_range", "own collapse")),
         (4, ("start", "drift_sd")),
     ]
@@ -64,7 +63,7 @@ def cases():
         (4, n) for n in combinations(1, 5, 2)
     ]
     drawn += [(2, (name,)) for name in ("start_range", "hyperbolic")] + [
-        (4, ("exponential", "threshold_range"))
+        (4, ("exponential", "start"))
     ]
     for dim, names in dict.fromkeys(quick + drawn):
         marks = [] if (dim, names) in quick else [pytest.mark.slow]
@@ -112,11 +111,15 @@ def test_options_not_asked_for_cost_nothing():
     assert jax.tree.structure(gj.cdm([1, 0], 1.0, **off)) == jax.tree.structure(gj.cdm([1, 0], 1.0))
 
 
-def test_a_start_with_a_curved_collapse_is_drawn_but_has_no_exact_likelihood():
-    model = build(("start", "exponential"), 2, [1.6, 1.5, 1, 1])
-    assert (model.likelihood_method, model.sampling_method) == (None, "stepping")
-    with pytest.raises(NotImplementedError, match="SimulatedLikelihood"):
-        model.log_prob(0.0, 1.0)
+@pytest.mark.parametrize("dim", [2, pytest.param(5, marks=pytest.mark.slow)])
+def test_a_start_with_a_curved_collapse_is_normalised_under_any_drift(dim):
+    """Drift only reweights the density, so each drift checks it on other exits and times."""
+    drift = np.array([[0, 0], [3, 0], [-3, 0], [0, 4.0]]) @ np.eye(2, dim)
+    falls = collapse.Exponential(np.array([[0.3], [1.5]]))
+    model = gj.hsdm(drift, 2.0, start=1.4 * np.eye(dim)[0], collapse=falls)
+    times = np.geomspace(2e-3, 12, 60)[:, None, None]
+    totals = np.trapezoid(np.exp(model.time_log_prob(times)) * times, np.log(times), axis=0)
+    np.testing.assert_allclose(totals, 1, atol=2e-3)
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from jaxtyping import Array
 
 from gsrjax._batching import map_trials
 from gsrjax.boundaries.collapse import AbstractCollapse
-from gsrjax.special import exit_time, moving_sphere
+from gsrjax.special import exit_time, moving_off_centre, moving_sphere, off_centre
 
 _CLOSED = 1e-6  # at this share of its first radius, a sphere holds no path
 
@@ -59,6 +59,18 @@ def radial(dim: int, collapse: AbstractCollapse | None, rate: Array, time: Array
         log_density += moving_sphere.at(corrections, clock)
     first_slope = _with_slope(collapse, jnp.zeros((), time.dtype))[1] / rate
     return Radial(log_density, radius, clock, first_slope, is_open)
+
+
+def start_change(
+    dim: int, collapse: AbstractCollapse, rate: Array, start: Array, clock: Array
+) -> Array:
+    """What a curved collapse adds to the log density from `start`. See `moving_off_centre.at`."""
+
+    def solve(collapse: AbstractCollapse, rate: Array, radius: Array) -> Array:
+        return moving_off_centre.log_changes(dim, _bends(collapse, rate), radius)
+
+    radius = off_centre.radius_of(jnp.sum(start**2, -1))
+    return moving_off_centre.at(map_trials(solve, (collapse, rate, radius), (0, 0, 0), 16), clock)
 
 
 def _bends(collapse: AbstractCollapse, rate: Array) -> Array:

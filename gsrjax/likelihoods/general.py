@@ -21,7 +21,7 @@ from gsrjax.likelihoods import collapsing, exits, girsanov
 from gsrjax.likelihoods.base import AbstractLikelihood
 from gsrjax.likelihoods.sphere import SphereLikelihood
 from gsrjax.spaces import AbstractSpace
-from gsrjax.special import off_centre, quadrature, von_mises_fisher
+from gsrjax.special import off_centre, quadrature, splines, von_mises_fisher
 from gsrjax.special.logspace import log_weighted_sum
 
 _THRESHOLD_NODES = 12
@@ -29,12 +29,10 @@ _THRESHOLD_NODES = 12
 
 def applies(dynamics: AbstractDynamics, boundary: AbstractBoundary) -> bool:
     """Whether `GeneralLikelihood` covers these parts."""
-    if not isinstance(dynamics, Diffusion | VariableDiffusion):
-        return False
-    if not isinstance(boundary, Sphere | ChangingSphere) or dynamics.dim > off_centre.MAX_DIM:
-        return False
-    collapse = getattr(boundary, "collapse", None)
-    return dynamics.start is None or collapse is None or collapse.straight
+    diffuses = (
+        isinstance(dynamics, Diffusion | VariableDiffusion) and dynamics.dim <= off_centre.MAX_DIM
+    )
+    return diffuses and isinstance(boundary, Sphere | ChangingSphere)
 
 
 def check_start(dynamics: AbstractDynamics, boundary: AbstractBoundary) -> None:
@@ -59,6 +57,8 @@ class _Instant(NamedTuple):
     kappa: Float[Array, "*#batch dim"]
     start: Float[Array, "*#batch dim"] | None
     root: Float[Array, "*#batch dim dim"] | None
+    change: Float[Array, "*#batch cosines"] | None = None
+    """From `collapsing.start_change`."""
 
     def tilt(self) -> tuple[Array, Array]:
         """The slope and the log scale of the density, where it is a von Mises-Fisher law."""
@@ -77,13 +77,16 @@ class _Instant(NamedTuple):
             if self.start is None:
                 return value
             ratio = off_centre.log_ratio(dim, start @ start, start @ exits, radial.clock)
+            if self.change is not None:
+                cosine = start @ exits / off_centre.radius_of(start @ start)
+                ratio = ratio + splines.evaluate(self.change, [(1 + cosine) / 2])
             return value + ratio + radial.first_slope * (start @ start) / 2
 
         return log_factor, slope * radial.radius + start / radial.clock
 
     def each(self, function: Callable[..., Array], chunk: int, *more: tuple[Any, int]) -> Array:
         """``function(instant, *arguments)`` for each trial; `more` has arguments and ranks."""
-        arguments, ranks = zip(*zip(self, (0, 0, 0, 1, 1, 2), strict=True), *more, strict=True)
+        arguments, ranks = zip(*zip(self, (0, 0, 0, 1, 1, 2, 1), strict=True), *more, strict=True)
         count = len(self)
         return map_trials(
             lambda *a: function(_Instant(*a[:count]), *a[count:]), arguments, ranks, chunk
@@ -133,13 +136,22 @@ class GeneralLikelihood(AbstractLikelihood):
                 None if diffusion.start is None else diffusion.start / threshold[..., None],
                 None if self.root is None else gain[..., None, None] * self.root,
             )
+
+            def from_start(start: Array | None) -> Array:
+                change, collapse = None, self.collapse
+                if start is not None and collapse is not None and not collapse.straight:
+                    change = collapsing.start_change(
+                        dim, collapse, rate, start, instant.radial.clock
+                    )
+                return log_density(instant._replace(start=start, change=change))
+
             if self.start_range is None:
-                value = log_density(instant)
+                value = from_start(instant.start)
             else:
                 assert instant.start is not None
                 start, reach = instant.start, (self.start_range / threshold)[..., None]
                 value = _mean(
-                    lambda node: log_density(instant._replace(start=start + reach * node)),
+                    lambda node: from_start(start + reach * node),
                     quadrature.ball_nodes(dim),
                     time.dtype,
                 )

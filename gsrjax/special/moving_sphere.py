@@ -89,7 +89,5 @@ def log_corrections(dim: int, bends: Float[Array, " steps"]) -> Float[Array, " c
 def at(corrections: Float[Array, "*#batch coefficients"], s: Array) -> Array:
     """``log H(s)``. Past the grid, where the density is under ``exp(-70)``, it stays level."""
     position = jnp.clip(jnp.log(s / CLOCK[0].item()) / math.log(CLOCK[-1] / CLOCK[0]), 0, 1)
-    shape = corrections.shape[:-1]
-    rows = [jnp.arange(math.prod(shape)).reshape(shape)]
-    value = splines.evaluate(corrections.reshape(-1, corrections.shape[-1]), [position], rows)
+    value = splines.evaluate_each(corrections, position, 1)
     return value * jnp.minimum(s / CLOCK[0].item(), 1)

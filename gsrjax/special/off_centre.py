@@ -28,9 +28,9 @@ _SHORTEST = 0.0045  # below this the series needs more zeros
 _CANCELLATION = 3e8
 
 
-def _zeros(orders: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Every zero below `_LAST_ZERO` of the Bessel functions of these orders, and whose it is."""
-    grid = np.arange(1.0, _LAST_ZERO, 1.5)
+def zeros_by_degree(dim: int, last: float) -> tuple[np.ndarray, np.ndarray]:
+    """The ball's eigenfunctions with Bessel zeros below `last`: their degrees and zeros."""
+    orders, grid = dim / 2 - 1 + np.arange(2 if dim == 1 else last), np.arange(1.0, last, 1.5)
     values = np.where(grid > orders[:, None], special.jv(orders[:, None], grid), 1)
     which, cell = np.nonzero(np.diff(np.sign(values)))
     low, high = values[which, cell], values[which, cell + 1]
@@ -41,7 +41,7 @@ def _zeros(orders: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return which, zeros
 
 
-def _harmonics(dim: int, degrees: np.ndarray, cosine: np.ndarray) -> np.ndarray:
+def harmonics(dim: int, degrees: np.ndarray, cosine: np.ndarray) -> np.ndarray:
     """The zonal harmonics, scaled to sum to a point mass. `degrees` come last."""
     order, cosine = dim / 2 - 1, cosine[..., None]
     if dim == 1:
@@ -56,8 +56,8 @@ def _rests(dim: int, radius: float, sides: np.ndarray, tau: np.ndarray, modes: t
     order, (degree, zeros, weights, decay) = dim / 2 - 1, modes
     squared = (1 - radius + 2 * radius * sides) ** 2
     along = (1 + radius**2 - squared) / 2
-    harmonics = _harmonics(dim, np.arange(degree[-1] + 1), np.clip(along / radius, -1, 1))
-    terms = harmonics[:, degree] * weights * special.jv(order + degree, zeros * radius)
+    waves = harmonics(dim, np.arange(degree[-1] + 1), np.clip(along / radius, -1, 1))
+    terms = waves[:, degree] * weights * special.jv(order + degree, zeros * radius)
     total, size = terms @ decay, np.abs(terms) @ decay
     sound = (total * _CANCELLATION > size) & (tau > _SHORTEST)
     centred = exit_time.log_exit_density_on_host(dim, tau) + exit_time.slowest_rate(dim) * tau / 2
@@ -75,7 +75,7 @@ def _rests(dim: int, radius: float, sides: np.ndarray, tau: np.ndarray, modes: t
 @cache
 def _table(dim: int) -> np.ndarray:
     order = dim / 2 - 1
-    degree, zeros = _zeros(order + np.arange(2 if dim == 1 else _LAST_ZERO))
+    degree, zeros = zeros_by_degree(dim, _LAST_ZERO)
     place = np.linspace(0, 1, _TIMES).clip(1e-4, 1 - 1e-4)
     tau = (_KNEE * place / (1 - place)) ** 2
     decay = np.exp(-(zeros**2 - exit_time.slowest_rate(dim))[:, None].clip(0) * tau / 2)
@@ -89,13 +89,18 @@ def _table(dim: int) -> np.ndarray:
     return splines.fit(table.swapaxes(1, 2), axes=3)
 
 
+def radius_of(squared: Array) -> Array:
+    """A start's distance from the centre, kept just above 0 so that the centre has a gradient."""
+    return jnp.sqrt(squared + jnp.finfo(squared.dtype).eps.item() ** 0.75)
+
+
 def log_ratio(dim: int, squared: Array, along: Array, tau: Array) -> Array:
     """The log ratio, given the start's `squared` length and its product `along` the exit.
 
     `squared` and `tau` are single numbers, and `along` may hold many exits. Starts beyond
     `MAX_RADIUS` give NaN.
     """
-    radius = jnp.sqrt(squared + jnp.finfo(tau.dtype).eps ** 0.75)  # so that 0 has a gradient
+    radius = radius_of(squared)
     distance = jnp.sqrt(1 + radius**2 - 2 * along)
     side = (1 - along / radius) / (distance + 1 - radius)
     root = jnp.sqrt(tau)

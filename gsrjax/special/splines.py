@@ -1,5 +1,6 @@
 """Cubic B-splines on even grids: coefficients found on the host, values in JAX."""
 
+import math
 from collections.abc import Sequence
 from functools import cache
 
@@ -56,3 +57,10 @@ def evaluate(
         return (a + 4 * b + c) / 6 + t * ((c - a) / 2 + t * ((a + c) / 2 - b + t * cubic))
 
     return blend(tuple(rows))
+
+
+def evaluate_each(coefficients: Array, position: Array, rank: int) -> Array:
+    """`evaluate` for a batch of splines, each with `rank` axes of which the first is gridded."""
+    batch = coefficients.shape[:-rank]
+    rows = jnp.arange(math.prod(batch)).reshape(batch)
+    return evaluate(coefficients.reshape(-1, *coefficients.shape[-rank:]), [position], [rows])

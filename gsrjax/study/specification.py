@@ -77,11 +77,6 @@ def specify(dataset: Dataset, options: Options, formulas: Sequence[Formula]) -> 
     designs = _designs(dataset, formulas, parameters, fixed)
     for name, design in designs.items():
         parameters[name] = dataclasses.replace(parameters[name], design=design.matrix)
-    if options.collapse not in (None, "linear") and (
-        parameters["start"],
-        parameters["start_range"],
-    ) != (0, 0):
-        raise InputError("With a start off the centre, only --collapse linear has a likelihood.")
 
     if isinstance(geometry, Family):
         geometry = _settled(geometry, parameters, options.scaling or "classical")
