@@ -60,8 +60,9 @@ class Windowed(AbstractModel):
     def _seen(self, log_density: Array, rt: Array) -> Array:
         if self.censors:
             return jnp.where(rt < self.high, log_density, -jnp.inf)
-        inside = (rt >= self.low) & (rt <= self.high)
-        return jnp.where(inside, log_density - self._log_between(self.low, self.high), -jnp.inf)
+        whole = self._log_between(self.low, self.high)
+        inside = (rt >= self.low) & (rt <= self.high) & (whole != -jnp.inf)
+        return jnp.where(inside, log_density - whole, -jnp.inf)
 
     def _log_prob(self, shape: tuple[int, ...], response: Array, rt: Array) -> Array:
         seen = self._seen(self.model._log_prob(shape, response, rt), rt)

@@ -75,6 +75,8 @@ class Mixture(AbstractModel):
 
     def __init__(self, components: Sequence[AbstractModel], weights: ArrayLike) -> None:
         self.components = tuple(components)
+        if any(getattr(component, "censors", False) for component in self.components):
+            raise TypeError("A censored model cannot be a component. Mix first, and censor last.")
         self.weights = _checks.probability("weights", weights)
         if self.weights.shape[-1:] != (len(self.components),):
             raise ValueError(
@@ -213,8 +215,11 @@ def with_swaps(
     aim, others = _checks.finite("target", target), _checks.floats("non_targets", non_targets)
     own = tuple(range(-len(build(aim).space.response_shape), 0))
     absent = jnp.isnan(others).any(own)
-    if absent.ndim == 0:
-        raise ValueError("non_targets must be a list for each trial.")
+    if others.ndim <= aim.ndim:
+        raise ValueError(
+            "non_targets must be a list for each trial, with one more axis than target; got "
+            f"shapes {others.shape} and {aim.shape}. For one a trial, give non_targets[:, None]."
+        )
     chances = jnp.where(absent, 0, _checks.floats("weights", weights))
     total = _checks.non_negative("weights", chances).sum(-1, keepdims=True)
     rate = _checks.probability("swap", swap)[..., None] * (total > 0)

@@ -133,8 +133,7 @@ class Model(AbstractModel):
         return _run("_sample_paths", (*whole, room), self, key)
 
     def _check_density(self) -> None:
-        if self.dynamics.start is not None:
-            likelihoods.general.check_start(self.dynamics, self.boundary)
+        likelihoods.general.check(self.dynamics, self.boundary)
 
     def _likelihood(self) -> AbstractLikelihood:
         likelihood = likelihoods.exact(self.space, self.dynamics, self.boundary)

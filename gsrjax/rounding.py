@@ -1,5 +1,7 @@
 """Answers that are recorded to the marks of a coarse scale."""
 
+from typing import Any
+
 import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
@@ -43,6 +45,9 @@ class Rounded(AbstractModel):
         )
         low = jnp.maximum(mark - scale.resolution / 2, scale.low)
         return low + nodes * (jnp.minimum(mark + scale.resolution / 2, scale.high) - low), weights
+
+    def _unanswered(self, rt: Any) -> Any:
+        return self.model._unanswered(rt)
 
     def _check_density(self) -> None:
         self.model._check_density()

@@ -249,3 +249,25 @@ def test_censoring_keeps_the_survivors_and_truncation_renormalises():
     assert integrate.trapezoid(
         np.exp(truncated.response_log_prob(angles)), angles
     ) == pytest.approx(1)
+
+
+def test_abrupt_collapses_are_accurate_or_refused():
+    def weibull(scale, power):
+        fall = collapse.Custom(
+            lambda t, scale, power: jnp.exp(-((t / scale) ** power)), scale, power
+        )
+        return gj.cdm([1.0, 0], 2.0, collapse=fall)
+
+    times = np.geomspace(1e-2, 10, 400)[:, None]
+    density = np.exp(weibull(1.0, np.array([1.5, 3])).time_log_prob(times))
+    np.testing.assert_allclose(np.trapezoid(density * times, np.log(times), axis=0), 1, atol=2e-3)
+    assert np.isfinite(jax.jit(jax.grad(lambda scale: weibull(scale, 1.5).log_prob(0.1, 0.6)))(1.0))
+    with pytest.raises(ValueError, match="too abrupt"):
+        gj.cdm([1.0, 0], 5.0, collapse=collapse.Hyperbolic(6.0)).log_prob(0.0, 0.2)
+
+
+def test_misleading_wrappers_are_refused():
+    with pytest.raises(ValueError, match="one more axis"):
+        gj.with_swaps(toward, np.zeros(3), np.ones(3), 0.3)
+    with pytest.raises(TypeError, match="censor last"):
+        gj.with_lapses(gj.censored(toward(0.0), 1.0), 0.1, 3.0)

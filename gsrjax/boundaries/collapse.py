@@ -87,15 +87,15 @@ class Custom(AbstractCollapse):
         self.parameters = tuple(_checks.finite("A collapse's parameter", p) for p in parameters)
 
     def __check_init__(self) -> None:
-        times = jnp.append(0, jnp.geomspace(1e-3, 30, 200)).reshape(
+        times = jnp.append(1e-12, jnp.geomspace(1e-3, 30, 200)).reshape(
             -1, *(1,) * len(self.batch_shape)
         )
-        rises = jnp.diff(jnp.maximum(self.share(times), 0), axis=0).max()
+        rises = jnp.diff(jnp.fmax(self.share(times), 0), axis=0).max()
         _checks.require("A collapse's greatest rise", rises, "0", lambda rise: rise < 1e-6)
 
     def share(self, time: Array) -> Array:
         return self.function(time, *self.parameters) / self.function(
-            jnp.zeros((), time.dtype), *self.parameters
+            jnp.asarray(1e-12, time.dtype), *self.parameters
         )
 
 

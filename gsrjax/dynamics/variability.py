@@ -120,4 +120,7 @@ def _root(
             covariance = covariance + spread[..., None, None] ** 2 * directions
     size = jnp.trace(covariance, axis1=-1, axis2=-2)[..., None, None]
     jitter = 8 * jnp.finfo(covariance.dtype).eps * size + 1e-16  # a covariance may be singular
+    if given is not None:  # or, by rounding, a little less than that
+        least = jnp.linalg.eigvalsh(jax.lax.stop_gradient(given))[..., :1, None]
+        jitter = jitter + jnp.clip(-2 * least, 0, 1e-5 * size)
     return jnp.linalg.cholesky(covariance + jitter * identity)

@@ -11,10 +11,12 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
+from gsrjax import _checks
 from gsrjax._batching import map_trials
 from gsrjax.boundaries.collapse import AbstractCollapse
 from gsrjax.special import exit_time, moving_off_centre, moving_sphere, off_centre
 
+_FIRST_INSTANT = 1e-12  # at exactly 0, a power of time has no gradient in its parameters
 _CLOSED = 1e-6  # at this share of its first radius, a sphere holds no path
 
 
@@ -57,7 +59,7 @@ def radial(dim: int, collapse: AbstractCollapse | None, rate: Array, time: Array
             1024,
         )
         log_density += moving_sphere.at(corrections, clock)
-    first_slope = _with_slope(collapse, jnp.zeros((), time.dtype))[1] / rate
+    first_slope = _with_slope(collapse, jnp.asarray(_FIRST_INSTANT, time.dtype))[1] / rate
     return Radial(log_density, radius, clock, first_slope, is_open)
 
 
@@ -71,6 +73,13 @@ def start_change(
 
     radius = off_centre.radius_of(jnp.sum(start**2, -1))
     return moving_off_centre.at(map_trials(solve, (collapse, rate, radius), (0, 0, 0), 16), clock)
+
+
+@jax.jit
+def sharpest_bend(collapse: AbstractCollapse, rate: Array) -> Array:
+    """For each trial, what `moving_sphere.MAX_BEND` limits."""
+    collapse, rate = _checks.in_one_precision((collapse, rate))
+    return map_trials(lambda *own: jnp.abs(_bends(*own)).max(), (collapse, rate), (0, 0), 1024)
 
 
 def _bends(collapse: AbstractCollapse, rate: Array) -> Array:
@@ -87,10 +96,20 @@ def _bends(collapse: AbstractCollapse, rate: Array) -> Array:
         later = time + step * (first + 2 * second + 2 * third + speed(time + step * third)) / 6
         return later, later
 
-    steps = jnp.asarray(np.diff(moving_sphere.CLOCK, prepend=0), rate.dtype)
-    times = jnp.append(0, jax.lax.scan(advance, jnp.zeros_like(rate), steps)[1])
+    halves = jnp.asarray(np.repeat(np.diff(moving_sphere.CLOCK, prepend=0) / 2, 2), rate.dtype)
+    times = jnp.append(
+        _FIRST_INSTANT, jax.lax.scan(advance, jnp.zeros_like(rate) + _FIRST_INSTANT, halves)[1]
+    )
     radii, slopes = _with_slope(collapse, times)
-    return (radii[1:] + radii[:-1]) * jnp.diff(slopes) / (4 * rate)
+
+    def trapezoids(stride: int) -> Array:
+        return (
+            (radii[stride::stride] + radii[:-stride:stride])
+            * jnp.diff(slopes[::stride])
+            / (4 * rate)
+        )
+
+    return (4 * trapezoids(1).reshape(-1, 2).sum(1) - trapezoids(2)) / 3
 
 
 def radial_clock(collapse: AbstractCollapse, rate: Array, time: Array) -> Array:

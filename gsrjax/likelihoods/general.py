@@ -21,7 +21,7 @@ from gsrjax.likelihoods import collapsing, exits, girsanov
 from gsrjax.likelihoods.base import AbstractLikelihood
 from gsrjax.likelihoods.sphere import SphereLikelihood
 from gsrjax.spaces import AbstractSpace
-from gsrjax.special import off_centre, quadrature, splines, von_mises_fisher
+from gsrjax.special import moving_sphere, off_centre, quadrature, splines, von_mises_fisher
 from gsrjax.special.logspace import log_weighted_sum
 
 _THRESHOLD_NODES = 12
@@ -35,16 +35,35 @@ def applies(dynamics: AbstractDynamics, boundary: AbstractBoundary) -> bool:
     return diffuses and isinstance(boundary, Sphere | ChangingSphere)
 
 
-def check_start(dynamics: AbstractDynamics, boundary: AbstractBoundary) -> None:
-    """Refuse a concrete start that lies beyond the table."""
-    if applies(dynamics, boundary) and not _checks.is_traced((dynamics, boundary)):
-        start, spread = np.asarray(dynamics.start), getattr(dynamics, "start_range", None)
-        reach = np.linalg.norm(start, axis=-1) + (0 if spread is None else np.asarray(spread))
+def check(dynamics: Any, boundary: Any) -> None:
+    """Refuse a concrete start or collapse that lies beyond what the density covers."""
+    collapse = getattr(boundary, "collapse", None)
+    curved = collapse is not None and not collapse.straight
+    if not (curved or dynamics.start is not None) or not applies(dynamics, boundary):
+        return
+    if _checks.is_traced((dynamics, boundary)):
+        return
+    threshold = np.asarray(boundary.threshold)
+    if dynamics.start is not None:
+        spread = getattr(dynamics, "start_range", None)
+        reach = np.linalg.norm(dynamics.start, axis=-1) + np.asarray(
+            0 if spread is None else spread
+        )
         _checks.require(
             "For a density, the start's distance from the centre",
-            reach / np.asarray(boundary.threshold),  # type: ignore[attr-defined]
+            reach / threshold,
             f"at most {off_centre.MAX_RADIUS} of the threshold",
             lambda share: share <= off_centre.MAX_RADIUS + 1e-6,
+        )
+    if curved:
+        widest = threshold + np.asarray(
+            0 if boundary.threshold_range is None else boundary.threshold_range
+        )
+        _checks.require(
+            "This collapse is too abrupt for a density at this threshold and noise: its bend",
+            collapsing.sharpest_bend(collapse, (dynamics.sigma / widest) ** 2),
+            f"at most {moving_sphere.MAX_BEND:g}",
+            lambda bend: bend <= moving_sphere.MAX_BEND,
         )
 
 

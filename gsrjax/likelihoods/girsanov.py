@@ -49,10 +49,10 @@ def _invert(matrix: Array) -> tuple[Array, Array]:
 
     Unlike a LAPACK call for each trial's small matrix, this vectorises over trials.
     """
-    determinant = jnp.ones((), matrix.dtype)
-    for index, unit in enumerate(jnp.eye(len(matrix), dtype=matrix.dtype)):
-        pivot = matrix[index, index]
-        column = matrix[index] - unit
-        matrix = matrix - jnp.outer(column, column) / pivot - 2 * jnp.outer(unit, unit)
-        determinant = determinant * pivot
-    return -matrix, jnp.log(determinant)
+    log_determinant = jnp.zeros((), matrix.dtype)
+    for index in range(len(matrix)):
+        own, pivot = jnp.arange(len(matrix)) == index, matrix[index, index]
+        column = jnp.where(own, -1, matrix[index])
+        matrix = jnp.where(own | own[:, None], 0, matrix) - jnp.outer(column, column) / pivot
+        log_determinant = log_determinant + jnp.log(pivot)
+    return -matrix, log_determinant

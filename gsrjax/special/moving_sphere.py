@@ -26,7 +26,9 @@ from gsrjax.special import exit_time, splines
 MAX_DIM = 16
 CLOCK = np.geomspace(5e-4, 60, 89)
 """The values of ``s`` at which steps end. The first step begins at 0."""
-_NODES = 20
+MAX_BEND = 1.0
+"""In any one step. Beyond it the recursion is not accurate, and gives NaN."""
+_NODES = 24
 
 
 def _pull(dim: int, radius: np.ndarray, s: float) -> np.ndarray:
@@ -49,8 +51,9 @@ def _pull(dim: int, radius: np.ndarray, s: float) -> np.ndarray:
 def _steps(dim: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For each step, how it averages a function of ``|y|**2``, and the mean ``|y|**2`` in it.
 
-    Both look back from each node at the step's end. Also returns the row that gives a
-    function's value on the sphere.
+    Both look back from each node at the step's end. The averages are three: weighted by the
+    powers 0, 1 and 2 of a path's own mean ``|y|**2`` less that of all, over their factorials.
+    Also returns the row that gives a function's value on the sphere.
     """
     z = (chebyshev.chebpts1(_NODES) + 1) / 2
     to_series = np.linalg.inv(chebyshev.chebvander(2 * z - 1, _NODES - 1))
@@ -58,15 +61,15 @@ def _steps(dim: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     matrices, means = [], []
     for start, end in zip(np.r_[0, CLOCK[:-1]], CLOCK, strict=True):
         cuts = np.geomspace(start, end, 3) if start else np.geomspace(end / 64, end, 13)
-        step = np.eye(_NODES + 1)
+        step, weigh = np.eye(3 * _NODES), np.kron(np.eye(3, k=1), np.diag(z)) / (end - start)
         for early, late in zip(cuts, cuts[1:], strict=False):
             speed = dim + 2 * np.sqrt(z) * _pull(dim, np.sqrt(z), math.sqrt(early * late))
-            generator = np.zeros_like(step)
-            generator[:-1, :-1] = 2 * z[:, None] * first @ first + speed[:, None] * first
-            generator[:-1, -1] = z
-            step = linalg.expm(generator * (late - early)) @ step
-        matrices.append(step[:-1, :-1])
-        means.append(step[:-1, -1] / (end - start))
+            generator = np.kron(np.eye(3), 2 * z[:, None] * first @ first + speed[:, None] * first)
+            step = linalg.expm((generator + weigh) * (late - early)) @ step
+        plain, once, twice = np.split(step[:_NODES], 3, axis=1)
+        mean = once.sum(1, keepdims=True)
+        matrices.append([plain, once - mean * plain, twice - mean * once + mean**2 * plain / 2])
+        means.append(mean[:, 0])
     return np.array(matrices), np.array(means), to_series.sum(0)
 
 
@@ -74,16 +77,17 @@ def log_corrections(dim: int, bends: Float[Array, " steps"]) -> Float[Array, " c
     """A spline of ``log H`` for `at`, given the integral of ``a a'' / 2 dt`` over each step."""
     matrices, means, edge = (jnp.asarray(x, bends.dtype) for x in _steps(dim))
 
-    def advance(values: Array, step: tuple[Array, Array]) -> tuple[Array, Array]:
-        values = (step[0] @ values) * step[1]
+    def advance(values: Array, step: tuple[Array, Array, Array]) -> tuple[Array, Array]:
+        averages, bend, gains = step
+        plain, once, twice = averages @ values
+        values = (plain + bend * (once + bend * twice)) * gains
         size = edge @ values
         return values / size, size
 
-    gains = jnp.exp(bends[:, None] * means)
-    _, sizes = jax.lax.scan(advance, jnp.ones(_NODES, bends.dtype), (matrices, gains))
-    return jnp.asarray(splines.coefficient_matrix(len(CLOCK)), bends.dtype) @ jnp.cumsum(
-        jnp.log(sizes)
-    )
+    steps = (matrices, bends, jnp.exp(bends[:, None] * means))
+    _, sizes = jax.lax.scan(advance, jnp.ones(_NODES, bends.dtype), steps)
+    spline = jnp.asarray(splines.coefficient_matrix(len(CLOCK)), bends.dtype)
+    return jnp.where(jnp.abs(bends).max() <= MAX_BEND, spline @ jnp.cumsum(jnp.log(sizes)), jnp.nan)
 
 
 def at(corrections: Float[Array, "*#batch coefficients"], s: Array) -> Array:
