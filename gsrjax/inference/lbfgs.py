@@ -1,10 +1,13 @@
 """Optax's L-BFGS with its zoom line search, run to convergence in one compiled loop."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from jaxtyping import Array, Float
 
@@ -74,3 +77,25 @@ def minimize(loss: Callable[[Vector], Array], start: Vector, max_steps: Array) -
     state = _State(point, curvature.init(start), search.init(start), zero, zero)
     point = jax.lax.while_loop(unfinished, advance, state).point
     return point._replace(loss=jnp.where(point.loss < unseen, point.loss, jnp.inf))
+
+
+@partial(jax.jit, static_argnums=(0,))
+def _compiled(static: Any, arrays: list[Any], start: Any, max_steps: Any) -> Point:
+    structure, constants = static
+    leaves = [
+        array if constant is None else constant[0]
+        for array, constant in zip(arrays, constants, strict=True)
+    ]
+    return minimize(jax.tree.unflatten(structure, leaves).loss, start, max_steps)
+
+
+def descent(problem: Any) -> Callable[[np.ndarray, int], Point]:
+    """`minimize` for `problem.loss`, with its arrays put on the device once for all calls."""
+    leaves, structure = jax.tree.flatten(problem)
+    arrays = jax.device_put([leaf if eqx.is_array(leaf) else None for leaf in leaves])
+    constants = tuple(None if eqx.is_array(leaf) else (leaf,) for leaf in leaves)
+
+    def descend(start: np.ndarray, max_steps: int) -> Point:
+        return Point(*map(np.asarray, _compiled((structure, constants), arrays, start, max_steps)))
+
+    return descend

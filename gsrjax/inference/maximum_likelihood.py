@@ -1,22 +1,21 @@
 """Maximum likelihood for any function from parameters to a model."""
 
+import dataclasses
 import os
 from collections.abc import Hashable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from typing import Any
 
-import equinox as eqx
 import jax
 import numpy as np
 from numpy.typing import ArrayLike
 from tqdm import tqdm
 
 from gsrjax import _checks
-from gsrjax.inference import curvature, lbfgs
+from gsrjax.inference import anchoring, curvature, lbfgs
 from gsrjax.inference.lbfgs import Point
 from gsrjax.inference.parameters import Block, Parameter
-from gsrjax.inference.problem import Builder, Problem, padded_length, problem
+from gsrjax.inference.problem import Builder, ImpossibleStart, Problem, padded_length, problem
 from gsrjax.inference.results import MaximumLikelihoodFit
 
 
@@ -32,8 +31,13 @@ def maximize_likelihood(
     max_steps: int = 500,
     seed: int = 0,
     progress: bool = True,
+    simulate: bool = False,
+    bank_size: int | None = None,
 ) -> Any:
     """Fit a model by L-BFGS, in double precision whatever JAX's setting.
+
+    A model with no exact likelihood is fitted through `gsrjax.SimulatedLikelihood`, anchored anew
+    until the estimates settle. Its standard errors then include the simulation's.
 
     Parameters
     ----------
@@ -50,10 +54,16 @@ def maximize_likelihood(
         A label for each trial. Each label's trials are fitted apart, with one compilation.
     starts
         How many starts to try: the given one, then random ones around it, drawn from `seed`.
+        A fit by simulation climbs from the given one only, and `seed` draws its banks.
     max_steps
         The most L-BFGS steps from each start.
     progress
         Whether to show a progress bar once the work has taken a second.
+    simulate
+        Whether to simulate even a model that has an exact likelihood, as a check.
+    bank_size
+        Draws in each bank. By default 50 a trial, and more if the simulation's error proves to
+        be over half the data's.
 
     Returns
     -------
@@ -64,11 +74,16 @@ def maximize_likelihood(
     _checks.count("max_steps", max_steps, 1, 10**6)
     labels = np.zeros(np.shape(rt)) if participant is None else np.asarray(participant)
     problems = _problems(build, parameters, response, rt, covariates or {}, labels)
-    name = "" if participant is None else " for participant {}"
+    if bank_size is not None:
+        _checks.count("bank_size", bank_size, 1, 10**8)
+    first = next(iter(problems.values()))
+    with jax.enable_x64(True):
+        simulates = first.inexact(always=simulate)
+    problems = {label: dataclasses.replace(p, simulated=simulates) for label, p in problems.items()}
     bar = tqdm(
-        total=len(problems) * starts,
+        total=len(problems) * (1 if simulates else starts),
         desc="Fitting",
-        unit="start",
+        unit="fit" if simulates else "start",
         delay=1,
         mininterval=0.5,
         leave=False,
@@ -77,14 +92,22 @@ def maximize_likelihood(
 
     def run(label: Hashable) -> MaximumLikelihoodFit:
         with jax.enable_x64(True):  # the setting belongs to each thread
-            return _fit(problems[label], name.format(label), starts, max_steps, seed, bar)
+            try:
+                if not simulates:
+                    return _fit(problems[label], starts, max_steps, seed, bar)
+                found = anchoring.fit(problems[label], max_steps, seed, bank_size)
+            except ImpossibleStart as error:
+                whose = "" if participant is None else f" for participant {label}"
+                raise ValueError(str(error).format(whose=whose)) from None
+            bar.update()
+            return found
 
     # One small likelihood cannot keep several cores busy, so participants share them.
     pool = ThreadPoolExecutor(min(len(problems), os.cpu_count() or 1, 16))
     try:
         with jax.enable_x64(True):
-            first = next(iter(problems.values()))
-            _descent(first)(first.vector(lambda block: block.start), 0)  # compiles
+            if not simulates:
+                lbfgs.descent(first)(first.vector(lambda block: block.start), 0)  # compiles
         fits = dict(zip(problems, pool.map(run, problems), strict=True))
     finally:
         pool.shutdown(cancel_futures=True)
@@ -130,36 +153,14 @@ def _problems(
     }
 
 
-@partial(jax.jit, static_argnums=(0,))
-def _compiled(static: Any, arrays: list[Any], start: Any, max_steps: Any) -> Point:
-    structure, constants = static
-    leaves = [
-        array if constant is None else constant[0]
-        for array, constant in zip(arrays, constants, strict=True)
-    ]
-    return lbfgs.minimize(jax.tree.unflatten(structure, leaves).loss, start, max_steps)
-
-
-def _descent(problem: Problem) -> Any:
-    """`lbfgs.minimize` for `problem`, with its arrays put on the device once for all calls."""
-    leaves, structure = jax.tree.flatten(problem)
-    arrays = jax.device_put([leaf if eqx.is_array(leaf) else None for leaf in leaves])
-    constants = tuple(None if eqx.is_array(leaf) else (leaf,) for leaf in leaves)
-
-    def descend(start: np.ndarray, max_steps: int) -> Point:
-        return Point(*map(np.asarray, _compiled((structure, constants), arrays, start, max_steps)))
-
-    return descend
-
-
 def _fit(
-    problem: Problem, whose: str, starts: int, max_steps: int, seed: int, bar: tqdm
+    problem: Problem, starts: int, max_steps: int, seed: int, bar: tqdm
 ) -> MaximumLikelihoodFit:
-    descend, random = _descent(problem), np.random.default_rng(seed)
+    descend, random = lbfgs.descent(problem), np.random.default_rng(seed)
     first = problem.vector(lambda block: block.start)
     best = descend(first, max_steps)
     if not np.isfinite(best.loss):
-        _explain(problem, first, whose)
+        problem.explain(first)
     bar.update()
 
     def scattered(block: Block) -> np.ndarray:
@@ -191,16 +192,3 @@ def _fit(
         best = better(shape.improvement)
         shape = curvature.measure(lambda vector: descend(vector, 0), best)
     return MaximumLikelihoodFit(problem, best.vector, shape, -float(best.loss))
-
-
-def _explain(problem: Problem, start: np.ndarray, whose: str) -> None:
-    """Raise the clearest error for a start at which the loss or its gradient is not finite."""
-    # Untraced, the model checks its own parameters and the responses.
-    each = np.asarray(problem.model(start).log_prob(problem.response, problem.rt))
-    impossible = ~np.isfinite(each) & problem.real
-    if not impossible.any():
-        raise ValueError(f"The log likelihood{whose} has no finite gradient at the start.")
-    raise ValueError(
-        f"At the start, {impossible.sum()} of the trials{whose} are impossible; the fastest of "
-        f"them took {problem.rt[impossible].min():g} s. Keep ndt below that, or allow lapses."
-    )

@@ -30,6 +30,20 @@ class Estimate(NamedTuple):
     flag: np.ndarray
 
 
+class Simulation(NamedTuple):
+    """How a fit by simulation went."""
+
+    bank_size: int
+    anchors: int
+    effective_share: float
+    """Of the last bank's draws, at the estimates."""
+    covariance: np.ndarray
+    """Of the optimiser's vector, from one bank to another."""
+    log_likelihood_error: float
+    fault: str
+    """Why the result is not to be trusted; empty if it is."""
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class MaximumLikelihoodFit:
     """What `maximize_likelihood` found."""
@@ -38,11 +52,18 @@ class MaximumLikelihoodFit:
     vector: np.ndarray
     curvature: Curvature
     log_likelihood: float
+    simulation: Simulation | None = None
+    """`None` if the likelihood was exact."""
 
     @property
     def converged(self) -> bool:
-        """Whether this is a maximum, from which a Newton step gains under 0.005 nats."""
-        return self.curvature.improvement is None
+        """Whether this is a maximum, from which a Newton step gains under 0.005 nats.
+
+        A fit by simulation must also have no `Simulation.fault`.
+        """
+        return self.curvature.improvement is None and not (
+            self.simulation and self.simulation.fault
+        )
 
     @property
     def trials(self) -> int:
@@ -69,6 +90,24 @@ class MaximumLikelihoodFit:
     def std_errors(self) -> dict[str, np.ndarray]:
         """The standard errors of `estimates`."""
         return {name: self._summary(name).std_error for name in self.problem.blocks}
+
+    @property
+    def simulation_errors(self) -> dict[str, np.ndarray]:
+        """The part of `std_errors` that a larger bank would remove; the parts add in square."""
+        blocks = self.problem.blocks
+        return {
+            name: self._summary(name).std_error * self.simulation_share(name) for name in blocks
+        }
+
+    def simulation_share(self, name: str, design: ArrayLike | None = None) -> np.ndarray:
+        """The simulation's error over the whole standard error; 0 for an exact likelihood."""
+        rows = self._rows(self._block(name), design)[1]
+        if self.simulation is None:
+            return np.zeros(rows.shape[:-1])[()]
+        own, whole = (
+            np.sum(rows @ part.covariance * rows, -1) for part in (self.simulation, self.curvature)
+        )
+        return np.sqrt(own / np.where(whole > 0, whole, np.nan))
 
     @property
     def flags(self) -> dict[str, np.ndarray]:
@@ -120,12 +159,17 @@ class MaximumLikelihoodFit:
     def _summary(self, name: str) -> Estimate:
         return self.estimate(name) if self._block(name).design is None else self.coefficients(name)
 
-    def _linear(self, block: Block, design: ArrayLike | None) -> tuple[np.ndarray, np.ndarray]:
-        """Combinations of a block's coefficients, with their standard errors."""
+    def _rows(self, block: Block, design: ArrayLike | None) -> tuple[np.ndarray, np.ndarray]:
+        """Combinations of a block's coefficients, and the same as combinations of the vector."""
         size = len(block.basis)
         wanted = np.eye(size).reshape(*block.shape, size) if design is None else np.asarray(design)
         rows = np.zeros((*wanted.shape[:-1], len(self.vector)))
         rows[..., block.span] = wanted @ block.basis
+        return wanted, rows
+
+    def _linear(self, block: Block, design: ArrayLike | None) -> tuple[np.ndarray, np.ndarray]:
+        """Combinations of a block's coefficients, with their standard errors."""
+        wanted, rows = self._rows(block, design)
         error = self.curvature.std_error(rows)
         if block.aliased is not None:  # such as a level that this participant never met
             error = np.where(np.abs(wanted @ block.aliased).max(-1) > 1e-6, np.inf, error)
@@ -134,10 +178,17 @@ class MaximumLikelihoodFit:
     def __repr__(self) -> str:
         state = "converged" if self.converged else "NOT CONVERGED"
         lines = [f"Log likelihood {self.log_likelihood:.2f} on {self.trials} trials, {state}"]
+        if self.simulation is not None:
+            size, anchors, *_, fault = self.simulation
+            lines.append(
+                f"Simulated, with {anchors} anchors and {size:,} draws a bank. {fault}".rstrip()
+            )
         for name, block in self.problem.blocks.items():
-            summary = self._summary(name)
+            summary, simulated = self._summary(name), np.asarray(self.simulation_errors[name])
             for index in np.ndindex(block.shape):
                 value, error, _, _, flag = (np.asarray(part)[index] for part in summary)
+                if self.simulation is not None and np.isfinite(error):
+                    flag = f"({simulated[index]:.2g} from simulation) {flag}"
                 label = f"{name}{list(index) if index else ''}"
                 lines.append(f"  {label:<16}{value:>10.4g} +/- {error:<10.3g}{flag}".rstrip())
         return "\n".join(lines)

@@ -24,6 +24,7 @@ class Accumulators(AbstractChoices):
 
     vectors: Float[Array, "*#batch size dim"]
     lost: Float[Array, "*#batch 1 1"]
+    width: Float[Array, "*#batch 1 1"]
     points: tuple[tuple[float, ...], ...] = eqx.field(static=True)
     period: float | None = eqx.field(static=True)
     centred: bool = eqx.field(static=True)
@@ -72,7 +73,7 @@ class Accumulators(AbstractChoices):
 
     def index(self, response: Array) -> Int[Array, "*batch"]:
         apart = self._columns(response)[..., None, :] - jnp.asarray(self.points, response.dtype)
-        return jnp.argmin(jnp.sum(_wrapped(apart, self.period) ** 2, -1), -1)
+        return jnp.argmin(jnp.sum(wrapped(apart, self.period) ** 2, -1), -1)
 
     def response(self, index: Int[Array, "*batch"]) -> Array:
         return jnp.asarray(self.locations, self.vectors.dtype)[index]
@@ -107,7 +108,8 @@ class Accumulators(AbstractChoices):
         return state, levels - self.support(state)
 
 
-def _wrapped(values: Any, period: float | None) -> Any:
+def wrapped(values: Any, period: float | None) -> Any:
+    """`values` within half a period of 0, if there is a period."""
     return values if period is None else values - period * (values / period).round()
 
 
@@ -119,7 +121,7 @@ def _covariance(points: np.ndarray, width: Any, period: float | None, centred: b
     if period is None:
         kernel = xp.exp(-np.sum((points[:, None] - points) ** 2, -1) / width**2)
     else:
-        apart = _wrapped(points - points.T, period)
+        apart = wrapped(points - points.T, period)
         kernel = sum(xp.exp(-(((apart + k * period) / width) ** 2)) for k in range(-6, 7))
         kernel = kernel / kernel[..., :1, :1]
     if centred:
@@ -139,8 +141,8 @@ def _checked_points(locations: ArrayLike, period: float | None) -> np.ndarray:
     size = _checks.count("The number of accumulators", len(points), 2, MAX_ALTERNATIVES)
     if period is not None and points.ndim == 2:
         raise ValueError("A period needs one angle for each accumulator, not (x, y) pairs.")
-    points = _wrapped(points.reshape(size, -1), period)
-    distance = np.linalg.norm(_wrapped(points[:, None] - points, period), axis=-1)
+    points = wrapped(points.reshape(size, -1), period)
+    distance = np.linalg.norm(wrapped(points[:, None] - points, period), axis=-1)
     same = np.argwhere(np.triu(distance <= 1e-6 * (period or distance.max()), 1))
     if len(same):
         hint = "" if period is None else " On a ring, leave out the end that repeats the start."
@@ -179,15 +181,29 @@ def accumulators(
     _checks.require(
         "width", exact, f"at most {limit:g}, in the locations' units", lambda w: w <= limit
     )
-    variances, directions = xp.linalg.eigh(_covariance(points, exact, period, bool(centre)))
+    covariance = _covariance(points, exact, period, bool(centre))
+    still = jax.lax.stop_gradient(covariance) if traced else covariance
+    variances, directions = xp.linalg.eigh(still)
     variances, directions = xp.maximum(variances[..., ::-1], 0), directions[..., ::-1]
     if rank is None:
         rank = most if traced else min(_rank(variances, tolerance), most)
     vectors = directions[..., :rank] * xp.sqrt(variances[..., None, :rank])
+    if traced:
+        vectors = vectors + _root_change(covariance - still, variances, directions)[..., :rank]
     listed = tuple(map(tuple, points.tolist()))
     lost = (variances[..., rank:].sum(-1) / variances.sum(-1))[..., None, None]
     vectors, lost = (jnp.asarray(x, widths.dtype) for x in (vectors, lost))
-    return Accumulators(vectors, lost, listed, period, bool(centre))
+    return Accumulators(vectors, lost, widths[..., None, None], listed, period, bool(centre))
+
+
+def _root_change(change: Array, variances: Array, directions: Array) -> Array:
+    """How a square root follows a small `change` in its covariance.
+
+    The eigenvectors have no derivative where variances repeat, but the symmetric root has.
+    """
+    roots = jnp.sqrt(variances + jnp.finfo(change.dtype).eps * variances[..., :1])
+    turned = jnp.swapaxes(directions, -1, -2) @ change @ directions
+    return directions @ (turned / (roots[..., None] + roots[..., None, :]))
 
 
 def _rank(variances: np.ndarray, tolerance: float) -> int:

@@ -1,0 +1,408 @@
+"""A likelihood from simulation that is deterministic, and has true gradients."""
+
+import functools
+import math
+import warnings
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.custom_derivatives import SymbolicZero
+from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
+
+from gsrjax import _checks
+from gsrjax._parts import replace
+from gsrjax.dynamics import Diffusion
+from gsrjax.inference import draws as drawing
+from gsrjax.inference.bank import Bank, bank, varies
+from gsrjax.inference.draws import Draws
+from gsrjax.inference.scaled import Scaled, form, scaled
+from gsrjax.interface import _times
+from gsrjax.likelihoods.cells import cells_of
+from gsrjax.model import Model
+from gsrjax.spaces import Accumulators, accumulators
+from gsrjax.special import quadrature
+from gsrjax.special.logspace import log_weighted_sum
+
+DEGENERATE = 0.02  # an effective share of the draws below which a bank no longer serves
+LEFT_OVER = "drift outside the noise's dimensions"
+LOST = "space.variance_lost"
+# Differences that change nothing that a bank could show. Left-over drift is measured by how far
+# it carries an accumulator in a typical trial, as a share of the threshold.
+_SLACK = {LEFT_OVER: 0.02, LOST: 2e-3}
+_ROUNDING = 2e-5
+_FARTHEST = 2.5  # in units of the distance to a neighbour
+_WIDTH_STEP = 0.25
+_NDT_NODES = 16
+Pair = tuple[Model, Model]
+
+
+class Reading(NamedTuple):
+    """A simulated likelihood's values, with how far to trust them."""
+
+    log_prob: Float[Array, "*batch"]
+    effective_share: Float[Array, ""]
+    """Of the draws; 1 if their weights are equal. Over trials, the harmonic mean."""
+    strain: Float[Array, ""]
+    """About twice the divergence of a trial's path from the anchor's; 0 at the anchor."""
+    slopes: Float[Array, "pairs *batch"]
+    """The change in log density from the anchor to each pair's second model."""
+    unreached: dict[str, Array]
+    """For each number that reweighting cannot reach, whether the banks fail to cover it."""
+
+
+class Frame(eqx.Module):
+    """Where a model lies among the banks, in the numbers that reweighting cannot reach."""
+
+    kept: Float[Array, "size size"] | None
+    """For the SCDM, the projection onto the drifts that lie in the noise's dimensions."""
+    duration: Float[Array, ""]
+    """A typical scaled decision time."""
+
+    def shape(self, split: Scaled) -> dict[str, Array]:
+        """`Scaled.shape`, with the SCDM's left-over drift on each trial."""
+        if self.kept is None:
+            return dict(sorted(split.shape.items()))
+        assert split.drift is not None
+        left = (split.drift - split.drift @ self.kept) * self.duration
+        return dict(sorted({**split.shape, LEFT_OVER: left.reshape(-1, len(self.kept))}.items()))
+
+    def vector(self, split: Scaled) -> Array:
+        """`shape` in one vector, for an average trial."""
+        parts = [
+            x.mean(0) if name == LEFT_OVER else 0 * x.ravel() if name == LOST else x.ravel()
+            for name, x in self.shape(split).items()
+        ]
+        return jnp.concatenate(parts)
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
+def _frozen(name: str, value: Array) -> Array:
+    return value
+
+
+def _refuse_slope(name: str, values: tuple[Array], slopes: tuple[Any]) -> tuple[Array, Array]:
+    if not isinstance(slopes[0], SymbolicZero):
+        raise ValueError(f"A gradient was asked for through {_advice(name)}")
+    return values[0], jnp.zeros_like(values[0])
+
+
+_frozen.defjvp(_refuse_slope, symbolic_zeros=True)
+
+
+def _advice(name: str) -> str:
+    return (
+        f"{name} (in units of the threshold), which reshapes the problem, so that reweighting "
+        "cannot reach it. Give SimulatedLikelihood `around=[(lower, higher)]`: two models that "
+        "differ from the anchor in it. gsrjax.maximize_likelihood does so by itself."
+    )
+
+
+class SimulatedLikelihood(eqx.Module):
+    """A likelihood for models near `model`, from one bank of its simulated decisions.
+
+    A diffusion's draws are reweighted to any drift, threshold, noise, drift variability and
+    non-decision time, which may all differ by trial. Other parameters reshape the problem, and
+    need a pair of banks `around` the anchor. Without one they are refused, never ignored.
+
+    Parameters
+    ----------
+    model
+        The anchor. It is simulated here, outside of `jit`.
+    key
+        The same key gives the same likelihood.
+    size
+        Draws in each bank, rounded up to a multiple of 4,096.
+    around
+        Pairs of models, each equally far to either side of the anchor in one parameter that
+        reshapes the problem, such as an angle between alternatives, a start, or any parameter
+        of a walk. By default an SCDM gets a pair for its width, and other models get none.
+    per_trial
+        Whether to prepare for drifts that differ by trial, even if the anchor's does not. By
+        default it is done unless the responses lie on a surface, where it takes seconds.
+
+    Examples
+    --------
+    >>> likelihood = gj.SimulatedLikelihood(gj.race(space, drift, 1.0), key)
+    >>> likelihood.log_prob(gj.race(space, 1.1 * drift, 0.9), response, rt)
+    """
+
+    banks: Bank
+    """Stacked: the anchor's, then the lower and the higher of each pair."""
+    frame: Frame
+    anchor: Scaled
+    directions: Float[Array, "shape pairs"]
+    locate: Float[Array, "pairs shape"]
+    size: Array
+    form: tuple[Any, ...] = eqx.field(static=True)
+    frozen: tuple[str, ...] = eqx.field(static=True)
+    """The names through which a gradient is refused."""
+
+    def __init__(
+        self,
+        model: Model,
+        key: PRNGKeyArray,
+        size: int = 100_000,
+        *,
+        around: Sequence[Pair] | None = None,
+        per_trial: bool | None = None,
+        _prepared: "Prepared | None" = None,
+    ) -> None:
+        if _prepared is None:
+            _checks.count("size", size, 1, 10**8)
+            pairs = _default_pairs(_checked_anchor(model)) if around is None else around
+            _prepared = Prepared(model, pairs, simulate(model, pairs, key, size))
+        self.form, self.anchor = form(model), split(model)
+        self.frame = frame = frame_of(model, _prepared.draws[0])
+        shapes = [[frame_shape(frame, other) for other in pair] for pair in _prepared.pairs]
+        own, centre = frame_shape(frame, model)
+        steps = np.array([(high[1] - low[1]) / 2 for low, high in shapes], centre.dtype)
+        steps = steps.reshape(len(shapes), len(centre))
+        if len(steps) and np.linalg.svd(steps, compute_uv=False)[len(steps) - 1 :].sum() < 1e-4:
+            raise ValueError(
+                "Each pair in around must change the problem's shape in a way of its own. Drift, "
+                "threshold and noise need no pair, unless the model is a walk or ballistic."
+            )
+        self.directions, self.locate = jax.device_put((steps.T, np.linalg.pinv(steps.T)))
+        moved = {
+            name
+            for low, high in shapes
+            for name in own
+            if np.abs(high[0][name] - low[0][name]).max() > _SLACK.get(name, _ROUNDING) / 4
+        }
+        idle = {name for name in own if np.abs(own[name]).max() < _SLACK.get(name, 0) / 2}
+        frozen = set() if _prepared.complete else set(own) - moved - idle - {LOST}
+        self.frozen = tuple(sorted(frozen))
+
+        cells, drawn = cells_of(model.space), _prepared.draws
+        needed = varies(self.anchor.drift, self.anchor.variance)
+        wanted = needed or (len(cells.rows) == 1 if per_trial is None else per_trial)
+        shared = not (needed and _prepared.complete)
+        room = max(_prepared.room, len(drawn[0].time))
+        smoother = _prepared.smoother
+        banks = [
+            bank(cells, draws, room, shared, wanted, smoother(i)) for i, draws in enumerate(drawn)
+        ]
+        self.banks = jax.device_put(jax.tree.map(lambda *leaves: np.stack(leaves), *banks))
+        self.size = jax.device_put(np.int32(len(drawn[0].time)))
+
+    def log_prob(self, model: Model, response: ArrayLike, rt: ArrayLike) -> Float[Array, "*batch"]:
+        """Joint log density under `model`, per second and per unit of response.
+
+        It works under `jit`, `vmap` and `grad`. For a model whose shape the banks do not cover
+        it raises, or gives NaN if it is being traced. Untraced, it also warns if the weights
+        have degenerated; in traced code, look at `read`.
+        """
+        reading = self.read(model, response, rt)
+        if not _checks.is_traced(reading.unreached):
+            for name, unreached in reading.unreached.items():
+                if unreached:
+                    raise ValueError(f"The banks do not cover this model's {_advice(name)}")
+        if not _checks.is_traced(reading) and not reading.effective_share >= DEGENERATE:
+            warnings.warn(
+                f"Only {float(reading.effective_share):.2%} of the bank counts for this model, so "
+                "its likelihood is unreliable. Anchor a new SimulatedLikelihood nearer to it.",
+                stacklevel=2,
+            )
+        return reading.log_prob
+
+    def read(self, model: Model, response: ArrayLike, rt: ArrayLike) -> Reading:
+        """`log_prob` with its diagnostics, and no error or warning about them."""
+        _check_form(self.form, _checked_model(model), "This model")
+        response, rt = model.space.checked(response), _times(rt)
+        return _read(self, model, response, rt, model._shape(response, rt))
+
+    def _place(self, split: Scaled) -> tuple[Array, dict[str, Array]]:
+        """The model's coordinate along each pair, and what those coordinates fail to explain."""
+        here, there = self.frame.shape(split), self.frame.shape(self.anchor)
+        change = self.frame.vector(split) - self.frame.vector(self.anchor)
+        place = self.locate @ change
+        # The path from one neighbour to the other may curve, as a turning unit vector does.
+        explained = jax.lax.stop_gradient(self.directions @ place)
+        too_far = jnp.any(jnp.abs(place) > _FARTHEST)
+        unreached, start = {}, 0
+        for name in here:
+            centre = there[name].mean(0) if name == LEFT_OVER else there[name]
+            part = explained[start : start + centre.size].reshape(centre.shape)
+            start += centre.size
+            slack = _SLACK.get(name, _ROUNDING) * (1 + jnp.abs(centre).max())
+            slack = slack + 0.3 * jnp.abs(part).max()
+            off = jnp.abs(here[name] - centre - part).max() > slack
+            unreached[name] = off | (too_far & (jnp.abs(part).max() > _ROUNDING))
+        return place, unreached
+
+    def _strain(self, split: Scaled, place: Array) -> Array:
+        strain = jnp.sum(place**2) / 3
+        if split.drift is None or self.anchor.drift is None:
+            return strain
+        if self.anchor.drift.shape not in (split.drift.shape, split.drift.shape[-1:]):
+            return strain + jnp.nan  # other trials than the anchor's cannot be paired with them
+        change = jnp.atleast_2d(split.drift - self.anchor.drift)
+        if self.banks.projection is not None:
+            change = change @ self.banks.projection  # each bank has a basis of its own
+        duration = self.frame.duration
+        now, then = (
+            jnp.log1p(duration * (0 if x.variance is None else x.variance))
+            for x in (split, self.anchor)
+        )
+        spread = change.shape[-1] / 2 * (now - then) ** 2
+        return strain + jnp.mean(jnp.sum(change**2, -1) * duration * jnp.exp(-then) + spread)
+
+
+@functools.partial(jax.jit, static_argnums=4)
+@jax.default_matmul_precision("highest")
+def _read(
+    self: SimulatedLikelihood, model: Model, response: Array, rt: Array, shape: tuple[int, ...]
+) -> Reading:
+    self, model, response, rt = _checks.in_one_precision((self, model, response, rt))
+    split = scaled(model)
+    for name, value in self.frame.shape(split).items():
+        if name in self.frozen:
+            rt = rt + 0 * _frozen(name, value).sum()
+    place, unreached = self._place(split)
+
+    possible = (rt > model.ndt) & (rt < jnp.inf) & model.space.contains(response)
+    time, weights = jnp.broadcast_to(jnp.where(possible, rt - model.ndt, 1), shape), None
+    if model.ndt_range is not None:
+        nodes, weights = (
+            jnp.asarray(x, time.dtype).reshape(-1, *(1,) * time.ndim)
+            for x in quadrature.gauss_legendre(_NDT_NODES)
+        )
+        span = jnp.minimum(model.ndt_range, time)
+        time, weights = time - nodes * span, weights * time / jnp.maximum(model.ndt_range, time)
+
+    def one(bank: Bank) -> tuple[Array, Array]:
+        return bank.log_density(split.drift, split.variance, response, time / split.seconds)
+
+    logs, shares = jax.vmap(one)(self.banks)
+    # The slope of the density itself sums to zero, so the result stays normalised, and its
+    # curvature is the information. A share of the neighbours bounds it where the anchor is rare.
+    low, high = logs[1::2], logs[2::2]
+    centre = jnp.logaddexp(logs[0] + math.log(0.8), jnp.logaddexp(low, high) + math.log(0.1))
+    slopes = (jnp.exp(high - centre) - jnp.exp(low - centre)) / 2
+    density = logs[0] - jnp.log(split.seconds)
+    if len(place):  # 1 + tanh(z) is 1 + z to second order, and stays positive
+        density = density + math.log(2) + jax.nn.log_sigmoid(2 * jnp.tensordot(place, slopes, 1))
+    if weights is not None:
+        density, slopes = log_weighted_sum(density, weights), slopes[:, _NDT_NODES // 2]
+    density = jnp.where(possible, density, -jnp.inf)
+    lost = jnp.any(jnp.stack(list(unreached.values())))
+    share = 1 / jnp.mean(1 / shares.reshape(len(shares), -1), -1).max()
+    return Reading(
+        density * jnp.where(lost, jnp.nan, 1), share, self._strain(split, place), slopes, unreached
+    )
+
+
+class Prepared(NamedTuple):
+    """The draws for a likelihood, which a fit keeps so that it can resample them."""
+
+    model: Model
+    pairs: Sequence[Pair]
+    draws: list[Draws]
+    room: int = 0
+    complete: bool = False
+    """Whether the pairs are known to cover every parameter that will vary."""
+    like: SimulatedLikelihood | None = None
+    """A likelihood whose bandwidths to keep."""
+
+    def smoother(self, index: int) -> Any:
+        if self.like is None:
+            return None
+        return jax.tree.map(lambda leaf: np.asarray(leaf)[index], self.like.banks.smoother)
+
+    def likelihood(self, per_trial: bool | None = None) -> SimulatedLikelihood:
+        return SimulatedLikelihood(self.model, None, per_trial=per_trial, _prepared=self)  # type: ignore[arg-type]
+
+
+split = jax.jit(lambda model: scaled(_checks.in_one_precision(model)))
+
+
+@jax.jit
+def _frame_shape(frame: Frame, split: Scaled) -> tuple[dict[str, Array], Array]:
+    return frame.shape(split), frame.vector(split)
+
+
+def frame_shape(frame: Frame, model: Model) -> tuple[dict[str, np.ndarray], np.ndarray]:
+    """`Frame.shape` and `Frame.vector` of `model`, on the host."""
+    return jax.device_get(_frame_shape(frame, split(model)))
+
+
+def _kept(model: Model) -> np.ndarray | None:
+    if not isinstance(model.space, Accumulators):
+        return None
+    return drawing.inverse(model.space) @ np.asarray(model.space.vectors).T
+
+
+def frame_of(model: Model, draws: Draws) -> Frame:
+    """The frame of an anchor, given some of its draws."""
+    kept, dtype = _kept(model), split(model).seconds.dtype
+    duration = np.median(draws.time[np.isfinite(draws.time)]).astype(dtype)
+    return jax.device_put(Frame(None if kept is None else kept.astype(dtype), duration))  # type: ignore[arg-type]
+
+
+def simulate(
+    model: Model, pairs: Sequence[Pair], key: PRNGKeyArray, size: int, dim: int = 0
+) -> list[Draws]:
+    """The draws of the anchor and its neighbours; an SCDM's in at least `dim` dimensions."""
+    if not isinstance(key, jax.Array):
+        raise TypeError(f"key must be a JAX key, such as jax.random.key(0); got {key!r}.")
+    if not all(isinstance(pair, Sequence) and len(pair) == 2 for pair in pairs):
+        raise TypeError("around must be a list of pairs of models: [(lower, higher), ...].")
+    models = [_checked_anchor(other) for other in (model, *(m for pair in pairs for m in pair))]
+    for other in models[1:]:
+        _check_form(form(model), other, "A model in around")
+    anchor, kept = split(model), _kept(model)
+    keys = jax.random.split(key, len(models))
+    if anchor.drift is None:
+        bare = [replace(m, ndt=jnp.zeros((), m.ndt.dtype), ndt_range=None) for m in models]
+        return [Draws(*drawing.draw(k, m, size)[:2]) for k, m in zip(keys, bare, strict=True)]
+    # Every bank will be read near the anchor's drift, whatever its own model's.
+    drifts = drawing.spread_drifts(np.asarray(anchor.drift))
+    variance = None if anchor.variance is None else float(np.mean(np.asarray(anchor.variance)))
+    draw: Any = drawing.draw_scaled
+    if kept is not None:
+        dim = 4 * math.ceil(max(dim, *(other.space.dim for other in models)) / 4)
+        draw = functools.partial(drawing.draw_accumulators, kept=kept, dim=dim)
+    return [draw(k, m, split(m), drifts, variance, size) for k, m in zip(keys, models, strict=True)]
+
+
+def _checked_model(model: Any) -> Model:
+    if not isinstance(model, Model):
+        raise TypeError(
+            f"A simulated likelihood is of one Model; got {type(model).__name__}. For a mixture, "
+            "use gsrjax.maximize_likelihood, or mix the components' densities yourself."
+        )
+    return model
+
+
+def _checked_anchor(model: Any) -> Model:
+    if _checks.is_traced(_checked_model(model)):
+        raise TypeError("Make a SimulatedLikelihood outside jit and grad; only log_prob is traced.")
+    return model
+
+
+def _check_form(anchor: tuple[Any, ...], model: Model, subject: str) -> None:
+    for (name, ours), (_, theirs) in zip(anchor, form(model), strict=True):
+        if ours != theirs:
+            raise ValueError(f"{subject} differs from the anchor in its {name}, not only in value.")
+
+
+def _default_pairs(model: Model) -> list[Pair]:
+    """For an SCDM, the same model with narrower and with wider noise."""
+    space = model.space
+    if not isinstance(space, Accumulators):
+        return []
+    own = split(model)
+    assert own.drift is not None
+    rank = space.dim if space.variance_lost > _SLACK[LOST] / 2 else None
+
+    def widened(step: float) -> Model:
+        width = space.width[0, 0] * math.exp(step)
+        other = accumulators(space.locations, width, space.period, centre=space.centred, rank=rank)
+        still = Diffusion(jnp.zeros(other.dim, width.dtype))
+        return Model(other, still, replace(own.boundary, slope=own.drift))
+
+    return [(widened(-_WIDTH_STEP), widened(_WIDTH_STEP))]
