@@ -1,7 +1,7 @@
 """Answers for races, worked out in NumPy and SciPy without any of the library's code."""
 
 import numpy as np
-from scipy import special, stats
+from scipy import interpolate, special, stats
 
 TIMES = np.geomspace(1e-4, 400, 4001)
 
@@ -43,8 +43,8 @@ def two_choice_densities(drift, upper, lower, times=TIMES):
     return np.stack(columns, 1)
 
 
-def triangle(drift, threshold, start=(0.0, 0.0)):
-    """Shares and mean time in an equilateral triangle, by the method of images."""
+def triangle_densities(drift, threshold, start=(0.0, 0.0)):
+    """Times, and joint densities at them, in an equilateral triangle, by the method of images."""
     angles = 2 * np.pi / 3 * np.arange(3)
     normals, drift = np.stack([np.cos(angles), np.sin(angles)], 1), np.asarray(drift)
     signs, frontier = {}, [(np.asarray(start, float), 1)]
@@ -65,9 +65,23 @@ def triangle(drift, threshold, start=(0.0, 0.0)):
         tilt = half * weights * np.exp((exits - start) @ drift)
         for row, t in enumerate(times):
             flux = np.sum(push * np.exp(-squared / (2 * t)), 1) / (4 * np.pi * t**2)
-            joint[row, face] = flux @ tilt * np.exp(-drift @ drift * t / 2) * t
-    logs = np.log(times)
+            joint[row, face] = flux @ tilt * np.exp(-drift @ drift * t / 2)
+    return times, joint
+
+
+def triangle(drift, threshold, start=(0.0, 0.0)):
+    """Shares and mean time in an equilateral triangle."""
+    times, joint = triangle_densities(drift, threshold, start)
+    joint, logs = joint * times[:, None], np.log(times)
     return np.trapezoid(joint, logs, axis=0), np.trapezoid(joint.sum(1) * times, logs)
+
+
+def triangle_log_prob(drift, threshold, response, time):
+    """Each trial's log density in an equilateral triangle."""
+    times, joint = triangle_densities(drift, threshold)
+    usable = (joint > 1e-9).all(1)
+    spline = interpolate.CubicSpline(np.log(times[usable]), np.log(joint[usable]))
+    return spline(np.log(np.maximum(time, 1e-3)))[np.arange(len(time)), response]
 
 
 def sphere_mean_time(speed, threshold, dim):

@@ -99,5 +99,5 @@ def bank(
         moved = np.pad(draws.moved.T, ((0, 0), (0, spare)))
         every = _Exits(bins, np.minimum(time, LONGEST), moved, proposal)  # type: ignore[arg-type]
     if per_trial and draws.moved is not None:
-        typical = typical_exits(cells, draws)
+        typical = typical_exits(own, draws)
     return Bank(smoother, own, draws.projection, every, typical)

@@ -12,7 +12,7 @@ from jaxtyping import Array, Float, Int
 from gsrjax.spaces import AbstractSpace, Accumulators, Circle, FiniteSet, Orders
 from gsrjax.spaces.axes import Segment
 from gsrjax.spaces.correlated import wrapped
-from gsrjax.spaces.manifold import AbstractManifold
+from gsrjax.spaces.continuum import AbstractContinuum
 
 MAX_CELLS = 5040
 
@@ -203,7 +203,7 @@ def cells_of(space: AbstractSpace) -> Cells:
         return Cells(tuple(_Marks(own, space.period) for own in marks))
     if isinstance(space, Circle):
         return Cells((_Ring(space.period, 96),))
-    if isinstance(space, AbstractManifold):
+    if isinstance(space, AbstractContinuum):
         count = 96 if len(space.axes) == 1 else 32
         return Cells(
             tuple(

@@ -90,6 +90,14 @@ class Estimate(eqx.Module):
     mean: Float[Array, ""]
     tightness: Float[Array, ""]
 
+    def log_shares(self) -> tuple[Float[Array, " times"], Float[Array, "cells times"]]:
+        """The grid's log times, and the log probability of each cell around each of them."""
+        log_times = self.first + self.step * jnp.arange(_TIMES, dtype=self.step.dtype)
+        table = self.coefficients
+        ratio = (table[:, :-2] + 4 * table[:, 1:-1] + table[:, 2:]) / 6
+        sizes = jnp.log(self.step * jnp.asarray(self.cells.sizes, self.step.dtype))
+        return log_times, ratio + sizes[:, None] + _log_start(log_times, self.mean, self.tightness)
+
     def log_density(self, response: Array, time: Array) -> Array:
         """At valid responses, and times that are positive and finite."""
         log_time = jnp.log(time)
