@@ -1,4 +1,4 @@
-"""The published way to a GSR likelihood, compiled with Numba, as a baseline.
+"""The published way to a simulated likelihood, compiled with Numba, as a baseline.
 
 From Kvam and Turner, "Reconciling similarity across models of continuous selections":
 simulate 5,000 trials in Euler steps of 10 ms, then smooth them with a kernel. The smoothing
@@ -29,6 +29,37 @@ def exits(rng, start, drift, threshold, sigma, trials, step):
     return states, times
 
 
+@numba.njit(fastmath=True)
+def euler_scdm(rng, factor, drift, threshold, step, count, start):
+    """The published loop: a full multivariate normal a step, then the mean taken out."""
+    size, root = drift.size, np.sqrt(step)
+    choices, times, noise = np.empty(count, np.int32), np.empty(count), np.empty(size)
+    for trial in range(count):
+        state, steps = start.copy(), 0
+        while state.max() < threshold:
+            for row in range(size):
+                noise[row] = rng.standard_normal()
+            for row in range(size):
+                total = 0.0
+                for column in range(row + 1):
+                    total += factor[row, column] * noise[column]
+                state[row] += drift[row] * step + root * total
+            state -= state.mean()
+            steps += 1
+        choices[trial], times[trial] = state.argmax(), steps * step
+    return choices, times
+
+
+@numba.njit(fastmath=True)
+def bessel_series(zeros, weights, tau):
+    """The density of the CDM's scaled time with no drift."""
+    total = np.zeros(tau.size)
+    for trial in range(tau.size):
+        for term in range(zeros.size):
+            total[trial] += weights[term] * np.exp(-(zeros[term] ** 2) * tau[trial] / 2)
+    return total
+
+
 def smoothed(simulated, observed, spans, modes, bins):
     """A binned Gaussian kernel estimate with Scott's bandwidth. Columns are coordinates."""
     spans = np.asarray(spans, float)
@@ -44,11 +75,22 @@ def smoothed(simulated, observed, spans, modes, bins):
 
 
 def log_likelihood(
-    rng, grid, vectors, spans, periodic, drift, threshold, sigma, response, time, start=None
+    rng,
+    grid,
+    vectors,
+    spans,
+    periodic,
+    drift,
+    threshold,
+    sigma,
+    response,
+    time,
+    start=None,
+    trials=TRIALS,
 ):
     """Each trial's log density. `vectors` are those of the responses in `grid`."""
     start = np.zeros_like(drift) if start is None else start
-    states, times = exits(rng, start, drift, threshold, sigma, TRIALS, STEP)
+    states, times = exits(rng, start, drift, threshold, sigma, trials, STEP)
     simulated = np.column_stack([grid[np.argmax(states @ vectors.T, 1)], times])
     modes = ["wrap" if periodic else "reflect"] * len(spans) + ["constant"]
     bins = (64, 128) if len(spans) == 1 else (24, 24, 48)

@@ -16,6 +16,7 @@ if hasattr(os, "sched_setaffinity"):
 import jax
 import numba
 import numpy as np
+from published import euler_scdm
 
 import gsrjax as gj
 
@@ -107,27 +108,6 @@ def races():
         report("ssm-simulators, 1 ms", *timed(ssm_race(drift), 8000), mean, ours)
 
 
-@numba.njit(fastmath=True)
-def euler_scdm(rng, factor, drift, threshold, step, count):
-    """The published loop: a full multivariate normal a step, then the mean taken out."""
-    size, root = drift.size, np.sqrt(step)
-    choices, times, noise = np.empty(count, np.int32), np.empty(count), np.empty(size)
-    for trial in range(count):
-        state, steps = np.zeros(size), 0
-        while state.max() < threshold:
-            for row in range(size):
-                noise[row] = rng.standard_normal()
-            for row in range(size):
-                total = 0.0
-                for column in range(row + 1):
-                    total += factor[row, column] * noise[column]
-                state[row] += drift[row] * step + root * total
-            state -= state.mean()
-            steps += 1
-        choices[trial], times[trial] = state.argmax(), steps * step
-    return choices, times
-
-
 def scdm():
     angles, width, period = np.linspace(-np.pi, np.pi, 100, endpoint=False), 0.5, 2 * np.pi
     drift = 3 * np.exp(-(((angles - 1) / width) ** 2)) + 2 * np.exp(-(((angles + 2) / width) ** 2))
@@ -146,7 +126,7 @@ def scdm():
 
     def euler(step):
         return lambda seed, count: euler_scdm(
-            np.random.default_rng(seed), factor, drift, THRESHOLD, step, count
+            np.random.default_rng(seed), factor, drift, THRESHOLD, step, count, 0 * drift
         )[1]
 
     cost, coarse = timed(euler(0.01), 20_000, repeats=1)

@@ -21,6 +21,7 @@ _DRAWS_A_TRIAL = 50
 _LEAST_DRAWS, _MOST_DRAWS = 6 * CHUNK, 256 * CHUNK
 _SCOUTING_DRAWS = 3 * CHUNK
 _SCOUTING_ROUNDS, _FULL_ROUNDS = 30, 6
+_SETTLED = 0.12, 1.0  # a strain, and a gain in nats; see `_Round.settled`
 _HALVES = 6
 _TOO_NOISY = 0.5  # the simulation's error, over the data's, above which the bank grows
 _GROWTHS = 2
@@ -138,11 +139,12 @@ def _evaluator(problem: Problem) -> Callable[[np.ndarray], Point]:
 def fit(problem: Problem, max_steps: int, seed: int, bank_size: int | None) -> MaximumLikelihoodFit:
     """Scout with small banks, settle with full ones, and grow those while they are too noisy."""
     search = _Search(problem, max_steps, seed)
-    wanted = np.clip(_DRAWS_A_TRIAL * len(problem.rt), _LEAST_DRAWS, _MOST_DRAWS)
+    paired = any(each.around(search.vector)[1] for each in search.neighbours)  # 3 banks or more
+    wanted = np.clip(_DRAWS_A_TRIAL * len(problem.rt) / (1 + paired), _LEAST_DRAWS, _MOST_DRAWS)
     size = CHUNK * -(-int(wanted if bank_size is None else bank_size) // CHUNK)
     search.settle(min(size, _SCOUTING_DRAWS), size, _SCOUTING_ROUNDS, 0.2, 2.0)
     for growths in range(_GROWTHS + 1):
-        last = search.settle(size, size, _FULL_ROUNDS, 0.05, 1.0)
+        last = search.settle(size, size, _FULL_ROUNDS, *_SETTLED)
         best, shape, covariance, spread = search.errors(last)
         noisiness = np.sqrt(np.max(np.diag(covariance) / np.fmax(np.diag(shape.covariance), 1e-30)))
         fixed = bank_size is not None or growths == _GROWTHS or 3 * size > _MOST_DRAWS
@@ -153,7 +155,7 @@ def fit(problem: Problem, max_steps: int, seed: int, bank_size: int | None) -> M
     share = min(float(reading.effective_share) for reading in last.readings)
     faults = {
         "the bank's weights are degenerate": not share >= 5 * simulated.DEGENERATE,
-        "the estimates kept moving from one bank to the next": not last.settled(0.05, 1.0),
+        "the estimates kept moving from one bank to the next": not last.settled(*_SETTLED),
         "the simulation's error exceeds the data's": not noisiness <= 1,
     }
     fault = "; ".join(reason for reason, found in faults.items() if found)

@@ -7,6 +7,7 @@ import numpy as np
 from jaxtyping import PRNGKeyArray
 from scipy import special
 
+from gsrjax import _checks
 from gsrjax._parts import replace
 from gsrjax.dynamics import Diffusion
 from gsrjax.inference.scaled import Scaled
@@ -63,13 +64,25 @@ def spread_drifts(drift: np.ndarray) -> np.ndarray:
 def draw(key: PRNGKeyArray, model: Model, size: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """At least `size` decisions: their cells, times and last states."""
     shape = CHUNK // DRIFTS if model.batch_shape else CHUNK
-    parts = [model.sample_exits(k, shape) for k in jax.random.split(key, -(-size // CHUNK))]
-    cells = [_nearest(cells_of(model.space), part.response) for part in parts]
+    dtype = jax.eval_shape(_checks.in_one_precision, model).ndt.dtype
+    with jax.enable_x64(False):  # the noise of a bank dwarfs that of single precision
+        single = jax.tree.map(_single, model)
+        parts = [single.sample_exits(k, shape) for k in jax.random.split(key, -(-size // CHUNK))]
+        cells = [_nearest(cells_of(model.space), part.response) for part in parts]
     time = np.concatenate([np.ravel(np.asarray(part.time)) for part in parts])
     state = np.concatenate([np.asarray(part.state).reshape(CHUNK, -1) for part in parts])
     if np.isfinite(time).mean() < 0.01:
         raise ValueError("Under 1 in 100 of this model's simulated trials end; check its drift.")
-    return np.ravel(np.concatenate([np.asarray(cell) for cell in cells])), time, state
+    return (
+        np.ravel(np.concatenate([np.asarray(cell) for cell in cells])),
+        time.astype(dtype),
+        state.astype(dtype),
+    )
+
+
+def _single(leaf: Any) -> Any:
+    array = np.asarray(leaf)
+    return jax.device_put(array.astype(np.float32) if array.dtype.kind == "f" else array)
 
 
 _nearest = jax.jit(lambda cells, response: cells.nearest(response), static_argnums=0)
