@@ -8,8 +8,12 @@ Errors are mean absolute errors in nats a trial. For the SCDM, which has no exac
 from a kernel estimate of 400,000 other trials, and so include that estimate's own error.
 """
 
+import os
 import sys
 import time
+
+# On a small matrix, the threads of LAPACK only wait for each other.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 import jax
 import jax.numpy as jnp
@@ -20,8 +24,9 @@ from timing import duration, header, race, row
 
 import gsrjax as gj
 
-# Appendix C's values in seconds. It gives no width, second source or start, so those are ours.
-DRIFT, THRESHOLD, SIGMA, NDT, WIDTH, TARGET, OTHER = 5.0, 5.0, 2.0, 0.25, 0.5, np.pi, 1.0
+# Appendix C's values in seconds, with angles measured from the target. It gives no width, second
+# source or start, so those are ours.
+DRIFT, THRESHOLD, SIGMA, NDT, WIDTH, TARGET, OTHER = 5.0, 5.0, 2.0, 0.25, 0.5, 0.0, 2.0
 POINT = np.array([DRIFT, THRESHOLD, NDT, WIDTH])
 TRIALS, RING = 2000, [(-np.pi, np.pi)]
 GRID = np.linspace(-np.pi, np.pi, 360, endpoint=False)

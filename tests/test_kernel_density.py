@@ -128,3 +128,14 @@ def test_accumulators_in_any_order_give_a_density_per_unit_of_response():
     widths = np.array([1, 1.5, 3, 4])  # halfway to each neighbour, and as far beyond an outer one
     found = density.log_prob([0.2, 1.9, 2.1, 8.9], 0.5) - TIME.logpdf(0.5)
     np.testing.assert_allclose(found, np.log(0.25 / widths), atol=0.06)
+
+
+def test_a_sharp_peak_over_a_flat_floor_is_not_blurred():
+    locations, shares = np.arange(20.0), np.full(20, 0.005)
+    shares[9:12] += [0.11, 0.68, 0.11]
+    space, random = gj.scdm(locations, 2.0, np.zeros(20), 1.0, 20.0).space, np.random.default_rng(4)
+    density = KernelDensity(
+        space, random.choice(locations, DRAWS, p=shares), TIME.rvs(DRAWS, random)
+    )
+    found = density.log_prob(locations[9:12], 0.5) - TIME.logpdf(0.5)
+    np.testing.assert_allclose(found, np.log(shares[9:12]), atol=0.06)

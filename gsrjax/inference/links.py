@@ -45,11 +45,13 @@ class AbstractLink(abc.ABC):
 
 @dataclass(frozen=True)
 class _Identity(AbstractLink):
+    unit: float = 1.0
+
     def natural(self, linear: Any) -> Any:
-        return linear
+        return linear * self.unit
 
     def linear(self, value: np.ndarray) -> np.ndarray:
-        return value
+        return value / self.unit
 
 
 @dataclass(frozen=True)
@@ -116,6 +118,11 @@ def bounded(low: float, high: float, *, geometric: bool = False) -> AbstractLink
     """A logit between `low` and `high`; if `geometric`, between their logarithms."""
     low = _checks.constant("low", low, above=0 if geometric else -math.inf)
     return _Bounded(low, _checks.constant("high", high, above=low), geometric)
+
+
+def in_units_of(unit: float) -> AbstractLink:
+    """The identity, but for its scale: for a parameter whose typical size is `unit`, not 1."""
+    return _Identity(_checks.constant("unit", unit, above=0))
 
 
 def circular(period: float = 2 * math.pi) -> AbstractLink:

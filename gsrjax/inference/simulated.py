@@ -115,7 +115,8 @@ class SimulatedLikelihood(eqx.Module):
     key
         The same key gives the same likelihood.
     size
-        Draws in each bank, rounded up to a multiple of 4,096.
+        Draws in each bank, rounded up to a multiple of 4,096. By default 100,000, or 50,000 if
+        there are pairs.
     around
         Pairs of models, each equally far to either side of the anchor in one parameter that
         reshapes the problem, such as an angle between alternatives, a start, or any parameter
@@ -145,15 +146,16 @@ class SimulatedLikelihood(eqx.Module):
         self,
         model: Model,
         key: PRNGKeyArray,
-        size: int = 100_000,
+        size: int | None = None,
         *,
         around: Sequence[Pair] | None = None,
         per_trial: bool | None = None,
         _prepared: "Prepared | None" = None,
     ) -> None:
         if _prepared is None:
-            _checks.count("size", size, 1, 10**8)
             pairs = _default_pairs(_checked_anchor(model)) if around is None else around
+            usual = 50_000 if len(pairs) else 100_000
+            size = usual if size is None else _checks.count("size", size, 1, 10**8)
             _prepared = Prepared(model, pairs, simulate(model, pairs, key, size))
         self.form, self.anchor = form(model), split(model)
         self.frame = frame = frame_of(model, _prepared.draws[0])

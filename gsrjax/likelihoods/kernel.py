@@ -12,6 +12,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.scipy.special import rel_entr
 from jaxtyping import Array, ArrayLike, Float, Int
 
 from gsrjax import _checks
@@ -133,6 +134,26 @@ def _detail(row: AbstractRow, shares: Array, draws: Array) -> Array:
     return width.astype(shares.dtype)
 
 
+def _kernel(row: AbstractRow, shares: Array, draws: Array, factor: Array) -> Array:
+    """The kernel of `factor` times the `_detail`, or narrower if that would blur a sharp peak.
+
+    It narrows until the estimate departs from the `shares` by little more than chance does.
+    """
+    assert row.offsets is not None
+    steps = jnp.asarray(0.75 ** np.arange(10), shares.dtype)[:, None, None]
+    kernels = _gaussian(row.offsets, factor * _detail(row, shares, draws) * steps)
+    prior = _PRIOR / draws
+    estimate = jnp.broadcast_to(
+        jnp.asarray(row.sizes / row.sizes.sum(), shares.dtype), kernels.shape[:2]
+    )
+    for _ in range(_PASSES):
+        estimate *= (kernels @ shares + prior) / (jnp.sum(kernels * estimate[:, None], -1) + prior)
+    estimate = estimate / estimate.sum(-1, keepdims=True)
+    deviance = 2 * draws * rel_entr(shares, estimate).sum(-1)
+    fits = (deviance < 1.5 * jnp.sum(shares > 0) + 20).at[-1].set(True)
+    return kernels[jnp.argmax(fits)]
+
+
 def plan(
     cells: Cells, cell: Int[Array, " draws"], time: Float[Array, " draws"], weights: Array
 ) -> Smoother:
@@ -153,9 +174,7 @@ def plan(
     table = jnp.zeros(math.prod(cells.shape), weights.dtype).at[cell].add(weights)
     table = table.reshape(cells.shape[0], -1)
     kernels: list[Array | None] = [
-        _gaussian(row.offsets, share * _detail(row, table.sum(1 - axis), draws))  # type: ignore[arg-type]
-        if smooths[axis]
-        else None
+        _kernel(row, table.sum(1 - axis), draws, share) if smooths[axis] else None
         for axis, row in enumerate(cells.rows)
     ]
     nodes = np.arange(_TIMES)

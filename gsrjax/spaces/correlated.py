@@ -113,17 +113,22 @@ def wrapped(values: Any, period: float | None) -> Any:
     return values if period is None else values - period * (values / period).round()
 
 
+def similarity(apart: Any, width: Any, period: float | None) -> Any:
+    """``exp(-apart**2 / width**2)``; on a ring, wrapped, and scaled to 1 at no distance."""
+    xp: Any = np if isinstance(width, np.ndarray) and isinstance(apart, np.ndarray) else jnp
+    if period is None:
+        return xp.exp(-((apart / width) ** 2))
+
+    def images(offset: Any) -> Any:
+        return sum(xp.exp(-(((offset + k * period) / width) ** 2)) for k in range(-6, 7))
+
+    return images(wrapped(apart, period)) / images(0.0)
+
+
 def _covariance(points: np.ndarray, width: Any, period: float | None, centred: bool) -> Any:
     """The kernel, in NumPy or in JAX as `width` is, with the mean taken out if `centred`."""
-    xp: Any = np if isinstance(width, np.ndarray) else jnp
-    width = width[..., None, None]
-    kernel: Any
-    if period is None:
-        kernel = xp.exp(-np.sum((points[:, None] - points) ** 2, -1) / width**2)
-    else:
-        apart = wrapped(points - points.T, period)
-        kernel = sum(xp.exp(-(((apart + k * period) / width) ** 2)) for k in range(-6, 7))
-        kernel = kernel / kernel[..., :1, :1]
+    apart = np.linalg.norm(points[:, None] - points, axis=-1)
+    kernel = similarity(apart, width[..., None, None], period)
     if centred:
         kernel = kernel - kernel.mean(-1, keepdims=True)
         kernel = kernel - kernel.mean(-2, keepdims=True)
