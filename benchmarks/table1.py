@@ -214,6 +214,12 @@ def fit():
         "SCDM fit, with compilation (error: worst share of a true value)", seconds[0], spent, errors
     )
     row(f"The same, compiled, against {theirs.nfev} evaluations", seconds[1], spent, errors)
+    # By default a search also waits for its values to agree, which fresh simulations never do.
+    row(
+        "With compilation, against its default limit of 800 (extrapolated)",
+        seconds[0],
+        spent * 800 / theirs.nfev,
+    )
     print(f"\n{ours}\nNelder-Mead: {dict(zip(names, found[1].round(3).tolist(), strict=True))}")
 
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from gsrjax import boundaries, dynamics, spaces
 from gsrjax.boundaries import collapse
 from gsrjax.deadlines import censored, truncated
+from gsrjax.likelihoods.kernel import KernelDensity
 from gsrjax.likelihoods.lattice import LatticeChain
 from gsrjax.mixtures import Mixture, with_guesses, with_lapses, with_swaps
 from gsrjax.model import Model
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from gsrjax.inference import links
     from gsrjax.inference.maximum_likelihood import maximize_likelihood
     from gsrjax.inference.parameters import Parameter
+    from gsrjax.inference.simulated import SimulatedLikelihood
     from gsrjax.report import plots
     from gsrjax.report.files import write_report
     from gsrjax.study.comparison import compare, compare_dimensions
@@ -25,6 +27,7 @@ if TYPE_CHECKING:
 # These load on first use, so that simulating needs no optimiser, table or plotting library.
 _LAZY = {
     "Parameter": "inference.parameters",
+    "SimulatedLikelihood": "inference.simulated",
     "compare": "study.comparison",
     "compare_dimensions": "study.comparison",
     "fit": "study.fitting",
@@ -36,11 +39,13 @@ _LAZY = {
 
 __all__ = [
     "Exits",
+    "KernelDensity",
     "LatticeChain",
     "Mixture",
     "Model",
     "Parameter",
     "Paths",
+    "SimulatedLikelihood",
     "Trials",
     "boundaries",
     "cdm",

@@ -65,6 +65,21 @@ def _add_fit_options(parser: argparse.ArgumentParser) -> None:
     add("--kernel", choices=("gaussian", "exponential"))
     add("--scaling", choices=METHODS)
 
+    add = parser.add_argument_group("the SCDM and races").add_argument
+    add("--accumulators", type=int, metavar="N", help="of the SCDM; 40 by default")
+    add("--alternatives", metavar="A,B,...", help="the responses of a race")
+    add("--rule", choices=("absolute", "relative", "posterior"), help="absolute by default")
+    add("--values", metavar="COL,COL,...", help="each alternative's value, which sets its drift")
+    add(
+        "--feature",
+        dest="features",
+        type=_assignment,
+        metavar="NAME=COL,COL,...",
+        help="a column for each alternative; may be repeated",
+        **many,
+    )
+    add("--bank-size", type=int, metavar="N", help="draws behind a simulated likelihood")
+
     add = parser.add_argument_group(
         "mechanisms (others, such as drift_sd, come by --formula)"
     ).add_argument
@@ -117,6 +132,10 @@ def _fit(file: Path, out: Path, options: dict[str, Any]) -> Path:
     fix = options.pop("fix", [])
     if len(dict(fix)) < len(fix):
         raise InputError("A parameter is given to --fix twice.")
+    if features := options.get("features"):
+        if len(dict(features)) < len(features):
+            raise InputError("A name is given to --feature twice.")
+        options["features"] = dict(features)
     measured = {name: options.pop(name, None) for name in ("matrix", "matrix_kind", "continuum")}
     if any(measured.values()):
         shaping = {

@@ -9,8 +9,7 @@ import pytest
 from scipy import stats
 
 import gsrjax as gj
-from gsrjax import spaces
-from gsrjax.likelihoods.kernel import KernelDensity
+from gsrjax import KernelDensity, spaces
 
 DRAWS = 50_000
 TIME = stats.gamma(5, scale=0.1)

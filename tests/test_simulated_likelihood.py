@@ -7,8 +7,7 @@ import pytest
 import race_references
 
 import gsrjax as gj
-from gsrjax import spaces
-from gsrjax.inference.simulated import SimulatedLikelihood
+from gsrjax import SimulatedLikelihood, spaces
 
 KEY, DATA_KEY = jax.random.split(jax.random.key(0))
 TRIALS = 2000

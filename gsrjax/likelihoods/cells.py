@@ -11,8 +11,8 @@ from jaxtyping import Array, Float, Int
 
 from gsrjax.spaces import AbstractSpace, Accumulators, Circle, FiniteSet, Orders
 from gsrjax.spaces.axes import Segment
-from gsrjax.spaces.correlated import wrapped
 from gsrjax.spaces.continuum import AbstractContinuum
+from gsrjax.spaces.correlated import wrapped
 
 MAX_CELLS = 5040
 

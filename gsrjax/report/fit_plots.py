@@ -121,6 +121,33 @@ def errors(
     return ax
 
 
+def choices_by_feature(
+    fit: TableFit,
+    feature: str = "value",
+    *,
+    where: Where = None,
+    participant: Any = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """How often an alternative of a race is chosen, against its lead over its rivals' mean."""
+    ax, rows, known = canvas.axes(ax), sample.select(fit, where, participant), fit.dataset.features
+    if feature not in known:
+        raise InputError(f"{feature!r} is not a feature. {suggestion(feature, known)}")
+    values, chosen = known[feature][rows], sample.responses(fit).of(rows)
+    count = values.shape[1]
+    lead = (values - values.mean(1, keepdims=True)) * count / (count - 1)
+    group = np.searchsorted(np.quantile(lead, np.arange(1, 7) / 7), lead)
+    observed = chosen.observed[:, None] == np.arange(count)
+    predicted = np.stack([(chosen.predicted == index).mean(1) for index in range(count)], 1)
+    x, seen, expected = (
+        [v[group == g].mean() for g in np.unique(group)] for v in (lead, observed, predicted)
+    )
+    ax.plot(x, seen, "o", color=OBSERVED, mec=MARK, mew=0.5, label="observed", zorder=3)
+    ax.plot(x, expected, color=PREDICTED, lw=1.8, label="predicted")
+    ax.set(xlabel=plain(f"lead in {feature}"), ylabel="share chosen", ylim=(0, 1))
+    return ax
+
+
 def times(
     fit: TableFit, *, where: Where = None, participant: Any = None, ax: Axes | None = None
 ) -> Axes:
@@ -154,8 +181,9 @@ def time_quantiles(
     bins = int(np.clip(len(rts.observed) // 40, 1, 5))
     cuts = np.unique(np.quantile(sizes.observed, np.arange(1, bins) / bins))
     if not fit.dataset.axes:
-        cuts = np.array([0.5])
-        ax.set_xticks([0, 1], ["correct", "error"])
+        names = ["correct", "error"] if known else fit.dataset.alternatives
+        cuts = np.arange(len(names) - 1) + 0.5
+        ax.set_xticks(range(len(names)), map(plain, names))
     observed_bin, predicted_bin = (np.searchsorted(cuts, size) for size in sizes)
     filled = np.intersect1d(observed_bin, predicted_bin)
     middles = [np.median(sizes.observed[observed_bin == index]) for index in filled]

@@ -76,6 +76,8 @@ def _condition_panels(fit: TableFit, conditions: list[tuple[str, np.ndarray]]) -
     axes = fit.dataset.axes
     if axes and fit.dataset.target is not None and not (len(axes) == 1 and axes[0].periodic):
         plots.insert(1, fit_plots.errors)
+    for feature in reversed(list(fit.dataset.features)[:3]):
+        plots.insert(1, partial(fit_plots.choices_by_feature, feature=feature))
     for name, rows in conditions:
         image = _image([partial(plot, fit, where=rows) for plot in plots])
         yield Panel(f"{name} ({rows.sum():,} trials)", image)

@@ -7,13 +7,21 @@ from gsrjax.report.decision_space import (
     decision_space,
     race_summary,
 )
-from gsrjax.report.fit_plots import errors, estimates, responses, time_quantiles, times
+from gsrjax.report.fit_plots import (
+    choices_by_feature,
+    errors,
+    estimates,
+    responses,
+    time_quantiles,
+    times,
+)
 from gsrjax.report.space_plots import embedding, response_density, support
 
 __all__ = [
     "accumulation",
     "choice_shares",
     "choice_times",
+    "choices_by_feature",
     "decision_space",
     "embedding",
     "errors",

@@ -85,7 +85,7 @@ def _mixed(fit: TableFit) -> bool:
 
 def has_target(fit: TableFit) -> bool:
     """Whether errors are known, rather than responses alone."""
-    return not any(
+    return bool(fit.specification.build.aims) and not any(
         isinstance(fit.specification.parameters.get(name), Parameter)
         for name in fit.specification.build.aims
     )

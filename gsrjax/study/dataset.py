@@ -11,6 +11,7 @@ from gsrjax.spaces import FiniteSet
 from gsrjax.spaces.axes import AbstractAxis, Segment
 from gsrjax.study import geometry as geometries
 from gsrjax.study import units
+from gsrjax.study.alternatives import chosen, feature_columns
 from gsrjax.study.errors import InputError, listing
 from gsrjax.study.formulas import Formula
 from gsrjax.study.options import Columns, Options
@@ -33,6 +34,8 @@ class Dataset:
     rt: np.ndarray
     target: np.ndarray | None
     sources: dict[str, np.ndarray]
+    features: dict[str, np.ndarray]
+    """In a race, each feature's value for each alternative."""
     swaps: np.ndarray | None
     """The non-targets, along the second axis."""
     swap_covariates: np.ndarray | None
@@ -70,8 +73,8 @@ def _alternatives(geometry: geometries.Geometry) -> list[str]:
 
 
 def _names(table: Table, columns: Columns) -> list[str]:
-    """One column, or a pair given as a sequence or as ``"x,y"``."""
-    if isinstance(columns, str) and columns.count(",") == 1 and columns not in table.frame:
+    """One column, or several given as a sequence or as ``"x,y"``."""
+    if isinstance(columns, str) and "," in columns and columns not in table.frame:
         columns = columns.split(",")
     return [table.column(name) for name in as_list(columns)]
 
@@ -79,6 +82,8 @@ def _names(table: Table, columns: Columns) -> list[str]:
 def _located(table: Table, names: list[str], geometry: geometries.Geometry) -> np.ndarray:
     """The columns' values as places in the space; NaN where missing."""
     axes, alternatives = geometries.axes_of(geometry), _alternatives(geometry)
+    if len(names) == len(alternatives):
+        return chosen(table, names)
     if len(names) != max(len(axes), 1):
         raise InputError(
             f"{listing(names)} must be as many columns as the response has. "
@@ -129,6 +134,7 @@ def load(data: Data, options: Options, formulas: Sequence[Formula]) -> Dataset:
     if covariates and len(covariates) != len(swaps):
         raise InputError("Give one --swap-covariate for each --swap, in the same order.")
     window = _window(options)
+    features = feature_columns(table, options, len(_alternatives(geometry)))
 
     def missing(names: list[str]) -> np.ndarray:
         return np.isnan(_located(table, names, geometry)).reshape(len(table), -1).any(1)
@@ -150,6 +156,8 @@ def load(data: Data, options: Options, formulas: Sequence[Formula]) -> Dataset:
         table.drop(outside, f"{options.rt} is outside {window[0]:g} to {window[1]:g}")
     if options.participant is not None:
         table.drop(table.labels(options.participant) == "", f"{options.participant} is missing")
+    for name in (name for names in features.values() for name in names):
+        table.drop(np.isnan(table.numbers(name)), f"{name} is missing")
     for name in predictors:
         table.drop(table.variable(name, name in coded).isna().to_numpy(), f"{name} is missing")
 
@@ -188,6 +196,7 @@ def load(data: Data, options: Options, formulas: Sequence[Formula]) -> Dataset:
         rt=np.where(late, options.deadline or 0, table.numbers(options.rt)) / second,
         target=_located(table, target, geometry) if target else None,
         sources={names[0]: _located(table, names, geometry) for names in sources},
+        features={n: np.stack([table.numbers(c) for c in own], 1) for n, own in features.items()},
         swaps=np.stack([_located(table, names, geometry) for names in swaps], 1) if swaps else None,
         swap_covariates=np.stack([table.numbers(n) for n in covariates], 1) if covariates else None,
         start=_located(table, start, geometry) if start else None,

@@ -61,6 +61,7 @@ def fit(data: Data, **keywords: Any) -> TableFit:
             starts=options.starts,
             seed=options.seed,
             progress=options.progress,
+            bank_size=options.bank_size,
         )
     return TableFit(options, dataset, specification, fits)
 

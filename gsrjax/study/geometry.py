@@ -7,7 +7,7 @@ from typing import Any
 import equinox as eqx
 import numpy as np
 
-from gsrjax import spaces
+from gsrjax import _checks, spaces
 from gsrjax.inference import links
 from gsrjax.inference.parameters import Parameter
 from gsrjax.spaces import AbstractSpace, Circle, FiniteSet, Ring, intervals
@@ -16,10 +16,13 @@ from gsrjax.spaces.continuum import AbstractContinuum
 from gsrjax.spaces.kernels import Kernel
 from gsrjax.spaces.manifold import AbstractManifold
 from gsrjax.study import units
+from gsrjax.study.alternatives import listed
 from gsrjax.study.errors import InputError
 from gsrjax.study.options import Options
 from gsrjax.study.table import as_list
 
+_MECHANISMS = ("swaps", "swap_covariates", "guess", "start", "collapse", "deadline", "truncate")
+_FLAGS = {"swaps": "swap", "swap_covariates": "swap-covariate", "features": "feature"}
 EXPONENT = Parameter(1.0, links.bounded(0.1, 10, geometric=True))
 
 
@@ -83,12 +86,36 @@ class Family(eqx.Module):
         return found
 
 
-Geometry = Family | AbstractSpace
+class Row(eqx.Module):
+    """The SCDM's accumulators, evenly spaced along one axis."""
+
+    axes: tuple[AbstractAxis]
+    dim: int = eqx.field(static=True)
+    """How many there are."""
+
+    @property
+    def period(self) -> float | None:
+        return self.axes[0].span if self.axes[0].periodic else None
+
+    @property
+    def locations(self) -> np.ndarray:
+        """On a ring, one lies at 0. On a scale, each lies amid an equal share of it."""
+        axis, shares = self.axes[0], np.arange(self.dim) / self.dim
+        return axis.span * shares + (0 if axis.periodic else axis.low + axis.span / self.dim / 2)
+
+    def parameters(self) -> dict[str, Any]:
+        """The width. Below the accumulators' spacing, it no longer changes the model."""
+        span = self.axes[0].span
+        low, high = span / self.dim, span / 2
+        return {"width": Parameter(math.sqrt(low * high), links.bounded(low, high, geometric=True))}
+
+
+Geometry = Family | Row | AbstractSpace
 
 
 def axes_of(geometry: Geometry) -> tuple[AbstractAxis, ...]:
     """The axes of a continuous response; none for a choice among alternatives."""
-    if isinstance(geometry, Family | AbstractContinuum):
+    if isinstance(geometry, Family | Row | AbstractContinuum):
         return geometry.axes
     return (Loop(geometry.period),) if isinstance(geometry, Circle) else ()
 
@@ -97,18 +124,46 @@ def turns_freely(geometry: Geometry) -> bool:
     """Whether the space is a ring on which only differences between angles matter."""
     if isinstance(geometry, Family | Ring):
         return len(geometry.axes) == 1 and geometry.axes[0].periodic and geometry.dim % 2 == 0
-    return isinstance(geometry, Circle)
+    return isinstance(geometry, Circle) or (isinstance(geometry, Row) and bool(geometry.period))
 
 
 def _refuse_given(options: Options, names: tuple[str, ...], reason: str) -> None:
     for name in names:
-        if getattr(options, name) is not None:
-            raise InputError(f"--{name} does not apply: {reason}.")
+        if (value := getattr(options, name)) is not False and as_list(value):
+            raise InputError(f"--{_FLAGS.get(name, name)} does not apply: {reason}.")
+
+
+def _alternatives(options: Options, columns: list[str]) -> FiniteSet:
+    """The alternatives of a race: independent ones, unless a space is given."""
+    if options.space is not None:
+        _refuse_given(options, ("alternatives",), "a ready-made space was given")
+        if not isinstance(options.space, FiniteSet) or options.space.batch_shape:
+            raise InputError("The space of a race must be one finite set, from gsrjax.spaces.")
+        space = options.space
+    elif options.alternatives is None and len(columns) == 1:
+        raise InputError("A race needs its --alternatives, such as A,B,C, chosen or not.")
+    else:
+        names = columns if options.alternatives is None else listed(options.alternatives)
+        space = spaces.orthogonal(len(names), names)
+    if len(columns) not in (1, space.size):
+        raise InputError(f"The response must be one column, or {space.size}: one an alternative.")
+    return space
 
 
 def from_options(options: Options, columns: list[str]) -> Geometry:
     """The space that `options` describe, for a response held in `columns`."""
     shaping = ("range", "resolution", "references", "warp", "kernel", "scaling")
+    if options.model != "race":
+        _refuse_given(options, ("alternatives", "rule", "values", "features"), "use --model race")
+    if options.model != "scdm":
+        _refuse_given(options, ("accumulators",), "use --model scdm")
+    if options.model in ("race", "scdm"):
+        _refuse_given(options, (*_MECHANISMS, *shaping[1:], "dim"), "it is for the GSR")
+    if options.model == "race":
+        _refuse_given(options, ("range", "period"), "a race has --alternatives")
+        return _alternatives(options, columns)
+    if options.model == "scdm":
+        _refuse_given(options, ("space",), "the SCDM has --accumulators")
     if options.model == "cdm":
         _refuse_given(options, (*shaping, "space"), "the CDM lies on a circle; use --model gsr")
         if options.dim not in (None, 2) or len(columns) != 1 or len(as_list(options.period)) > 1:
@@ -139,6 +194,11 @@ def from_options(options: Options, columns: list[str]) -> Geometry:
             f"The response has {len(columns)} column(s), so give {len(columns)} of --period and "
             "--range in all: one for each column."
         )
+    if options.model == "scdm":
+        if len(axes) > 1:
+            raise InputError("From a table, the SCDM lies on one ring or one --range.")
+        count = 40 if options.accumulators is None else options.accumulators
+        return Row((axes[0],), _checks.count("accumulators", count, 6, 400))
     if not ranges.size:
         _refuse_given(options, ("resolution", "references"), "there is no --range")
     plane = ranges.size == 4

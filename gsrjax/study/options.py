@@ -7,7 +7,7 @@ from typing import Any
 from gsrjax.spaces import AbstractSpace
 from gsrjax.spaces.kernels import Kernel
 
-MODELS = ("cdm", "gsr", "projected")
+MODELS = ("cdm", "gsr", "projected", "scdm", "race")
 Columns = str | Sequence[str]
 
 
@@ -18,7 +18,8 @@ class Options:
     Attributes
     ----------
     model
-        ``"cdm"``, ``"gsr"``, or ``"projected"`` for the projected models on one or two ranges.
+        ``"cdm"``, ``"gsr"``, ``"scdm"``, ``"race"``, or ``"projected"`` for the projected models
+        on one or two ranges.
     response, rt
         Column names. A response on a surface has two columns, ``("x", "y")`` or ``"x,y"``, and
         so have its target and each source.
@@ -57,6 +58,14 @@ class Options:
     space
         Any ready-made space, such as one from `gsrjax.spaces.from_matrix`, in place of all the
         options that describe one.
+    accumulators
+        How many the SCDM has; 40 by default.
+    alternatives, rule
+        A race's responses, as a list or as ``"A,B,C"``, and ``"absolute"`` (the default),
+        ``"relative"`` or ``"posterior"``. `response` may also be a 0-or-1 column for each.
+    values, features
+        A column for each alternative of a race, whose drift rises by ``drift`` a unit; and
+        ``{name: columns}``, each with a fitted ``weight_<name>``.
     dim, kernel, scaling
         As for the spaces. `dim` is 4 on a ring or a scale, 10 on a plane and 8 on a product.
     missing
@@ -68,7 +77,7 @@ class Options:
         ``"drift_sd ~ 1"``, frees a parameter that is fixed by default.
     fix
         ``{parameter: value}``, such as ``{"lapse": 0}``.
-    starts, seed, progress
+    starts, seed, progress, bank_size
         As for `gsrjax.maximize_likelihood`.
     """
 
@@ -92,6 +101,11 @@ class Options:
     references: Sequence[float] | None = None
     warp: str | None = None
     space: AbstractSpace | None = None
+    accumulators: int | None = None
+    alternatives: Columns | None = None
+    rule: str | None = None
+    values: Columns | None = None
+    features: Mapping[str, Columns] | None = None
     dim: int | None = None
     kernel: Kernel | None = None
     scaling: str | None = None
@@ -102,3 +116,4 @@ class Options:
     starts: int = 5
     seed: int = 0
     progress: bool = True
+    bank_size: int | None = None

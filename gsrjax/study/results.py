@@ -14,7 +14,13 @@ from jaxtyping import Array, PRNGKeyArray
 from gsrjax import _checks
 from gsrjax.deadlines import Windowed
 from gsrjax.inference.parameters import Parameter
-from gsrjax.inference.results import AT_BOUND, UNINFORMED, Estimate, MaximumLikelihoodFit
+from gsrjax.inference.results import (
+    AT_BOUND,
+    UNINFORMED,
+    Estimate,
+    MaximumLikelihoodFit,
+    Simulation,
+)
 from gsrjax.interface import AbstractModel
 from gsrjax.mixtures import Lapse, Mixture
 from gsrjax.study import remarks
@@ -40,6 +46,10 @@ class TableFit:
     @property
     def name(self) -> str:
         """The model in words."""
+        if self.options.model == "race":
+            return f"Race, {self.options.rule or 'absolute'} rule"
+        if self.options.model == "scdm":
+            return f"SCDM, {self.dataset.geometry.dim} accumulators"
         kind = {"cdm": "CDM", "gsr": "GSR", "projected": "Projected diffusion"}[self.options.model]
         return kind if kind == "CDM" else f"{kind}, {self.dataset.geometry.dim} dimensions"
 
@@ -60,7 +70,7 @@ class TableFit:
         """Each parameter on its natural scale, for each participant and condition.
 
         `lower` and `upper` are a 95% interval. `flag` is empty, ``fixed``, ``at bound`` or
-        ``uninformed``.
+        ``uninformed``. With a simulated likelihood, `simulation_error` is its part of `std_error`.
         """
         conditions = {name: self._conditions(name) for name in self.specification.designs}
         rows = []
@@ -68,17 +78,24 @@ class TableFit:
             for name, parameter in self.specification.parameters.items():
                 if name in conditions:
                     labels, design, met = conditions[name]
-                    found = zip(
-                        labels[met[who]], *fit.estimate(name, design[met[who]]), strict=True
-                    )
+                    own = design[met[who]]
+                    parts = *fit.estimate(name, own), fit.simulation_share(name, own)
+                    found = zip(labels[met[who]], *parts, strict=True)
                     rows += [(who, name, *row) for row in found]
                 elif isinstance(parameter, Parameter):
-                    rows.append((who, name, "", *fit.estimate(name)))
+                    rows.append((who, name, "", *fit.estimate(name), fit.simulation_share(name)))
                 elif name in (self.options.fix or {}) or parameter != 0:
-                    rows.append((who, name, "", parameter, np.nan, np.nan, np.nan, FIXED))
-        return pd.DataFrame(
-            rows, columns=["participant", "parameter", "condition", *Estimate._fields]
-        )
+                    rows.append((who, name, "", parameter, np.nan, np.nan, np.nan, FIXED, np.nan))
+        names = ["participant", "parameter", "condition", *Estimate._fields, "share"]
+        table = pd.DataFrame(rows, columns=names)
+        share = table.pop("share")
+        if self._simulations:
+            table.insert(5, "simulation_error", share * table.std_error)
+        return table
+
+    @property
+    def _simulations(self) -> dict[str, Simulation]:
+        return {who: f.simulation for who, f in self.participants.items() if f.simulation}
 
     def conditions(self, parameter: str) -> list[str]:
         """The names of a parameter's conditions, in order; one empty name if it has no formula."""
@@ -168,6 +185,15 @@ class TableFit:
         yield from remarks.on_the_data(self.dataset, self.specification)
         if failed := [who for who, fit in self.participants.items() if not fit.converged]:
             yield f"NOT CONVERGED, so do not trust these estimates: {listing(failed)}."
+        if simulations := self._simulations:
+            error = np.linalg.norm([each.log_likelihood_error for each in simulations.values()])
+            yield (
+                f"The likelihood is simulated, with an error of about {error:.1f} in its log. "
+                "Standard errors include the simulation's."
+            )
+            for fault in dict.fromkeys(each.fault for each in simulations.values() if each.fault):
+                people = listing([who for who, each in simulations.items() if each.fault == fault])
+                yield f"NOT RELIABLE, because {fault}: {people}."
         if "max_rt" in self.specification.covariates:
             lapses = int((self.trials.lapse_probability > 0.5).sum())
             yield f"Trials that look like lapses: {lapses:,} of {len(self.trials):,}."

@@ -12,12 +12,13 @@ import pandas as pd
 from gsrjax.boundaries import collapse
 from gsrjax.inference import links
 from gsrjax.inference.parameters import Parameter
+from gsrjax.study import competition
 from gsrjax.study import geometry as geometries
 from gsrjax.study.builder import Builder
 from gsrjax.study.dataset import Dataset
 from gsrjax.study.errors import InputError, suggestion
 from gsrjax.study.formulas import Design, Formula
-from gsrjax.study.geometry import Family, Geometry
+from gsrjax.study.geometry import Family, Geometry, Row
 from gsrjax.study.options import Options
 
 _SPREADS = ("drift_sd", "radial_sd", "tangential_sd", "ndt_range", "threshold_range", "start_range")
@@ -28,7 +29,7 @@ _OFF_BY_DEFAULT = {"sigma": 1.0, "offset": 0.0, "start": 0.0} | dict.fromkeys(_S
 class Specification:
     """The arguments of `maximize_likelihood` for one table."""
 
-    build: Builder
+    build: Builder | competition.Builder
     parameters: dict[str, Any]
     constants: dict[str, Any]
     """Given to the model like fixed parameters, but not reported."""
@@ -46,12 +47,22 @@ def specify(dataset: Dataset, options: Options, formulas: Sequence[Formula]) -> 
     fixed = {name: _number(name, value) for name, value in (options.fix or {}).items()}
     turned = dataset.target is not None and geometries.turns_freely(geometry)
     origin = dataset.target if turned and dataset.target is not None else 0.0
-    aims, aim_parameters, constants = _aims(dataset, turned)
+    races, rule = options.model == "race", competition.checked_rule(options.rule)
+    aimless = races and dataset.target is None
+    aims, aim_parameters, constants = ((), {}, {}) if aimless else _aims(dataset, turned)
     strengths = [f"strength_{name}" for name in dataset.sources]
     freed = {formula.parameter for formula in formulas} | ({"start"} if options.start else set())
     parameters = _defaults(dataset, options, fixed.get("lapse") != 0, strengths) | aim_parameters
-    if isinstance(geometry, Family):
+    if isinstance(geometry, Family | Row):
         parameters |= geometry.parameters()
+    weights, features = {}, None
+    if races:
+        own, weights, features = competition.race_terms(dataset, rule, parameters["drift"])
+        if aimless:
+            del parameters["drift"]
+        parameters = weights | parameters | own
+    if competes := races or isinstance(geometry, Row):
+        parameters = {n: v for n, v in parameters.items() if n not in competition.NOT_OFFERED}
     if references := geometries.references_of(options, dataset.axes, "stimulus"):
         parameters["exponent"] = geometries.EXPONENT
     for name in [*fixed, *freed]:
@@ -76,13 +87,18 @@ def specify(dataset: Dataset, options: Options, formulas: Sequence[Formula]) -> 
         raise InputError("Every parameter is fixed, so there is nothing to fit.")
     designs = _designs(dataset, formulas, parameters, fixed)
     for name, design in designs.items():
+        if (name, competes) == ("width", True) or (name, rule) == ("threshold", "posterior"):
+            raise InputError(
+                f"Here {name} reshapes the simulation, so it cannot differ by trial. Fit each "
+                "condition apart, with --where."
+            )
         parameters[name] = dataclasses.replace(parameters[name], design=design.matrix)
 
     if isinstance(geometry, Family):
         geometry = _settled(geometry, parameters, options.scaling or "classical")
     covariates = _covariates(dataset, origin, turned, parameters["lapse"] != 0)
     censors = options.deadline is not None
-    build = Builder(
+    build: Builder | competition.Builder = Builder(
         geometry,
         aims,
         tuple(strengths),
@@ -92,7 +108,14 @@ def specify(dataset: Dataset, options: Options, formulas: Sequence[Formula]) -> 
         censors,
         dataset.step is not None,
     )
+    if competes:
+        build = competition.Builder(geometry, aims, tuple(strengths), tuple(weights), rule)  # type: ignore[arg-type]
+    if features is not None:
+        covariates["features"] = features
     response = dataset.response - origin
+    if isinstance(geometry, Row) and not geometry.period:  # an end may round to just outside
+        axis = geometry.axes[0]
+        response = np.clip(response, axis.low + 1e-9 * axis.span, axis.high - 1e-9 * axis.span)
     response[~dataset.answered] = np.squeeze([axis.low for axis in dataset.axes] or 0)  # ignored
     return Specification(build, parameters, constants, designs, covariates, response, origin)
 
@@ -124,6 +147,8 @@ def _defaults(
 ) -> dict[str, Any]:
     """Starts assume a moderate drift, and match each participant's mean time."""
     kappa, dim = 3.0, dataset.geometry.dim
+    if options.model in ("race", "scdm"):  # noise finds a few planes as it does a small sphere
+        kappa, dim = 2.0, 1 if options.model == "race" else 3
 
     def fastest(rt: np.ndarray) -> float:
         return float(np.quantile(rt, 0.05) if lapses else rt.min())
