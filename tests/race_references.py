@@ -84,6 +84,19 @@ def triangle_log_prob(drift, threshold, response, time):
     return spline(np.log(np.maximum(time, 1e-3)))[np.arange(len(time)), response]
 
 
+def triangle_fit(response, rt, near):
+    """The drift, threshold and non-decision time of greatest likelihood, by scoring from `near`."""
+    response, rt, point = np.asarray(response), np.asarray(rt, float), np.array(near, float)
+
+    def each(p):
+        return triangle_log_prob(p[:2], p[2], response, rt - p[3])
+
+    for _ in range(3):
+        scores = np.array([each(point + h) - each(point - h) for h in 1e-4 * np.eye(4)]) / 2e-4
+        point += np.linalg.solve(scores @ scores.T, scores.sum(1))
+    return point
+
+
 def sphere_mean_time(speed, threshold, dim):
     """The mean time from a sphere's centre, with unit noise."""
     if speed == 0:

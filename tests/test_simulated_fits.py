@@ -7,11 +7,10 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import race_references
-from scipy import optimize
 
 import gsrjax as gj
 from gsrjax import Parameter, spaces
-from gsrjax.inference import anchoring
+from gsrjax.inference import anchoring, draws
 
 KEY = jax.random.key(0)
 TIMING = {"threshold": Parameter(1.0, "log"), "ndt": Parameter(0.15, "log")}
@@ -67,10 +66,8 @@ def test_a_fit_that_ends_far_from_its_bank_is_not_converged(circular, monkeypatc
 
 
 def test_a_degenerate_bank_is_not_converged(circular, monkeypatch):
-    drifts = anchoring.simulated.drawing.spread_drifts
-    monkeypatch.setattr(
-        anchoring.simulated.drawing, "spread_drifts", lambda drift: drifts(drift) - 4
-    )
+    drifts = draws.spread_drifts
+    monkeypatch.setattr(draws, "spread_drifts", lambda drift: drifts(drift) - 4)
     fit = fitted(*circular, simulate=True, bank_size=100_000)
     assert not fit.converged
     assert "degenerate" in fit.simulation.fault
@@ -101,16 +98,9 @@ def test_the_triangle_lands_by_the_fit_of_the_images():
     ours, errors = (
         np.hstack([x[n] for n in ("drift", *TIMING)]) for x in (fit.estimates, fit.std_errors)
     )
-    exact = optimize.minimize(
-        lambda p: (
-            -race_references.triangle_log_prob(p[:2], p[2], trials.response, trials.rt - p[3]).sum()
-        ),
-        ours,
-        method="Nelder-Mead",
-        options={"xatol": 1e-3, "fatol": 1e-2},
-    )
+    exact = race_references.triangle_fit(*trials[:2], ours)
     assert fit.converged
-    assert np.all(np.abs(ours - exact.x) < 0.5 * errors)
+    assert np.all(np.abs(ours - exact) < 0.5 * errors)
 
 
 @pytest.mark.slow

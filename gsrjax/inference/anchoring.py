@@ -8,7 +8,7 @@ import equinox as eqx
 import jax
 import numpy as np
 
-from gsrjax.inference import curvature, lbfgs, simulated, stand_in
+from gsrjax.inference import curvature, lbfgs, preparation, simulated, stand_in
 from gsrjax.inference.curvature import Curvature
 from gsrjax.inference.draws import CHUNK
 from gsrjax.inference.lbfgs import Point
@@ -70,7 +70,7 @@ class _Search:
             # Dimensions only grow, and in large steps, since each new number compiles anew.
             widest = max(m.space.dim for m in (model, *(m for pair in pairs for m in pair)))
             self.dim = max(self.dim, 8 * -(-widest // 8))
-            draws = simulated.simulate(model, pairs, key, size, self.dim)
+            draws = preparation.simulate(model, pairs, key, size, self.dim)
             prepared.append(Prepared(model, pairs, draws, room, complete=True))
         problem = self.anchored(prepared, leash=2.0 * self.problem.trials)
         descend = lbfgs.descent(problem)

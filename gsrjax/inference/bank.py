@@ -1,5 +1,7 @@
 """A bank of simulated decisions, reweighted to other drifts and smoothed."""
 
+from typing import Any
+
 import equinox as eqx
 import jax
 import jax.numpy as jnp
@@ -68,7 +70,7 @@ _plan = eqx.filter_jit(kernel.plan)
 
 @jax.jit
 def _smoothed(
-    smoother: kernel.Smoother, cell: Array, time: Array, weights: Array
+    smoother: kernel.Smoother, cell: Any, time: Any, weights: Any
 ) -> tuple[Array, kernel.Estimate]:
     bins = smoother.bins(cell, time)
     with jax.default_matmul_precision("highest"):

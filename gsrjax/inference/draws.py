@@ -45,7 +45,7 @@ class Draws(NamedTuple):
         growth = 1 + time[..., None] * (self.variance or 0)
         squared = np.sum(moved**2, -1, keepdims=True)
         each = moved @ self.drifts.T - time[..., None] * np.sum(self.drifts**2, -1) / 2
-        _, spread = girsanov.tilt(0 * self.drifts[0], self.variance, time[..., None], squared)
+        _, spread = girsanov.tilt(0 * self.drifts[0], self.variance, time[..., None], squared)  # type: ignore[arg-type]
         return special.logsumexp(each / growth, -1) - np.log(DRIFTS) + np.asarray(spread)[..., 0]
 
 

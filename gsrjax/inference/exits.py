@@ -14,6 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from gsrjax._parts import replace
 from gsrjax.inference.draws import Draws
 from gsrjax.likelihoods import girsanov
 from gsrjax.likelihoods.cells import Cells
@@ -124,7 +125,7 @@ def _pools(cells: Cells, counts: np.ndarray, least: int) -> Iterator[tuple[np.nd
         offsets = np.stack(columns, -1)
         distance = np.linalg.norm(offsets, axis=-1)
         order = np.argsort(distance)[: np.isfinite(distance).sum()]
-        enough = min(np.searchsorted(np.cumsum(counts[order]), least), len(order) - 1)
+        enough = min(int(np.searchsorted(np.cumsum(counts[order]), least)), len(order) - 1)
         near = distance <= distance[order[enough]] * (1 + 1e-6)
         # A response that hardly ever came borrows from all the others.
         yield near | (counts[near].sum() < 4), np.where(np.isfinite(offsets), offsets, 0)
@@ -137,7 +138,8 @@ def typical_exits(own: Estimate, draws: Draws) -> TypicalExits:
     times, exits = (32, 128) if few else (20, 64)
     draws = draws.subset(np.argsort(draws.time)[: np.isfinite(draws.time).sum()])
     log_time = np.log(draws.time)
-    nodes = np.linspace(*np.quantile(log_time, (1e-4, 1 - 2e-4)), times, dtype=log_time.dtype)
+    first, last = np.quantile(log_time, (1e-4, 1 - 2e-4))
+    nodes = np.linspace(first, last, times, dtype=log_time.dtype)
     tau, step = np.exp(nodes), nodes[1] - nodes[0]
     counts, found = np.bincount(draws.cell, minlength=len(cells.sizes)), []
     for near, offsets in _pools(cells, counts, 12 * exits):
@@ -153,13 +155,14 @@ def typical_exits(own: Estimate, draws: Draws) -> TypicalExits:
         found.append(_thinned(_carried(draws.moved[seen], away), many))
     moved = np.stack(found).astype(draws.moved.dtype)
     proposal = draws.log_proposal(moved, np.broadcast_to(tau[:, None], moved.shape[:-1]))
-    table: Any = nodes, np.swapaxes(moved, -1, -2), proposal.astype(moved.dtype)
+    arrays: Any = nodes, np.swapaxes(moved, -1, -2), proposal.astype(moved.dtype)
+    table = TypicalExits(*arrays)
     variance = np.asarray(draws.variance or 0, moved.dtype)
-    values, slopes = _totals(TypicalExits(*table), own, draws.drifts, variance)
+    values, slopes = _totals(table, own, draws.drifts, variance)
     # If some trials never end, the total should be below 1 by an amount that is not known.
     corrections = [np.asarray(part) * ends for part in (values, *slopes)]
     reach = np.asarray(_REACH / np.median(draws.time), moved.dtype)
-    return TypicalExits(*table, Totals(draws.drifts, variance, reach, *corrections))  # type: ignore[arg-type]
+    return replace(table, totals=Totals(draws.drifts, variance, reach, *corrections))  # type: ignore[arg-type]
 
 
 def _carried(moved: np.ndarray, away: np.ndarray) -> np.ndarray:

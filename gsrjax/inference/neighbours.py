@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from gsrjax.inference import simulated
+from gsrjax.inference import frames
 from gsrjax.inference.draws import Draws
+from gsrjax.inference.frames import LEFT_OVER, Frame
+from gsrjax.inference.preparation import Pair
 from gsrjax.inference.problem import Problem
-from gsrjax.inference.simulated import LEFT_OVER, Frame, Pair
 from gsrjax.model import Model
 
 _SIGNAL = 0.25  # the change in a typical trial's log density that a neighbour should bring
@@ -39,16 +40,16 @@ class Neighbours:
                     raise
                 self.steps[index] /= 2
                 continue
-            (low, _), (high, _) = (simulated.frame_shape(frame, model) for model in pair)
+            (low, _), (high, _) = (frames.frame_shape(frame, model) for model in pair)
             changes = []
-            for name in low.keys() - {simulated.LOST}:
+            for name in low.keys() - {frames.LOST}:
                 change = (high[name] - low[name]) / 2
                 change = change.mean(0) if name == LEFT_OVER else change.ravel()
                 least = _NEGLIGIBLE_LEFT_OVER if name == LEFT_OVER else _NEGLIGIBLE
                 changes.append((name, change * (np.abs(change).max() > least)))
             whole = np.concatenate([change for _, change in sorted(changes, key=lambda x: x[0])])
             largest = np.abs(whole).max()
-            if simulated.split(pair[0]).drift is None or largest < 1.05 * _LARGEST_CHANGE:
+            if frames.split(pair[0]).drift is None or largest < 1.05 * _LARGEST_CHANGE:
                 break
             self.steps[index] *= _LARGEST_CHANGE / largest
         return pair, whole
@@ -56,7 +57,7 @@ class Neighbours:
     def around(self, vector: np.ndarray) -> tuple[Model, list[Pair]]:
         """The anchor at `vector`, and enough pairs to span every way that its shape can change."""
         model = self._model(vector)
-        frame = simulated.frame_of(model, self.draws)
+        frame = frames.frame_of(model, self.draws)
         found = {index: self._pair(frame, vector, index) for index in range(len(vector))}
         spanned = np.zeros((0, len(found[0][1])))
         chosen = []

@@ -36,7 +36,7 @@ class Problem(eqx.Module):
     simulated: tuple[int, ...] = eqx.field(static=True, default=())
     """The places of the model's parts whose likelihood is simulated."""
     likelihoods: tuple[SimulatedLikelihood, ...] = ()
-    leash: np.ndarray | None = None
+    leash: np.ndarray | float = 0.0
     """The weight of a penalty on straying beyond the reach of the `likelihoods`."""
 
     @property
@@ -81,7 +81,7 @@ class Problem(eqx.Module):
                 "or one for each. Pass anything that differs by trial in `covariates`."
             )
         loss = -jnp.sum(jnp.where(self.real, each, 0))
-        for reading in stand_in.readings(model, self.response, self.rt):  # type: ignore[arg-type]
+        for reading in stand_in.readings(model, self.response, self.rt):
             loss = loss + self.leash * jnp.maximum(reading.strain - 1, 0) ** 2
         return loss
 
@@ -89,7 +89,7 @@ class Problem(eqx.Module):
         """Raise the clearest error for a start at which the loss or its gradient is not finite."""
         # Untraced, the model checks its own parameters and the responses.
         model = self.model(start)
-        for reading in stand_in.readings(model, self.response, self.rt):  # type: ignore[arg-type]
+        for reading in stand_in.readings(model, self.response, self.rt):
             for name, unreached in reading.unreached.items():
                 if unreached:
                     raise ValueError(f"A simulated likelihood cannot let {name} differ by trial.")

@@ -187,10 +187,10 @@ class MaximumLikelihoodFit:
             summary, simulated = self._summary(name), np.asarray(self.simulation_errors[name])
             for index in np.ndindex(block.shape):
                 value, error, _, _, flag = (np.asarray(part)[index] for part in summary)
-                if self.simulation is not None and np.isfinite(error):
-                    flag = f"({simulated[index]:.2g} from simulation) {flag}"
+                shown = self.simulation is not None and np.isfinite(error)
+                note = f"({simulated[index]:.2g} from simulation) {flag}" if shown else flag
                 label = f"{name}{list(index) if index else ''}"
-                lines.append(f"  {label:<16}{value:>10.4g} +/- {error:<10.3g}{flag}".rstrip())
+                lines.append(f"  {label:<16}{value:>10.4g} +/- {error:<10.3g}{note}".rstrip())
         return "\n".join(lines)
 
 

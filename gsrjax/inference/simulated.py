@@ -14,30 +14,36 @@ from jax.custom_derivatives import SymbolicZero
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from gsrjax import _checks
-from gsrjax._parts import replace
-from gsrjax.dynamics import Diffusion
-from gsrjax.inference import draws as drawing
 from gsrjax.inference.bank import Bank, bank, varies
 from gsrjax.inference.draws import Draws
+from gsrjax.inference.frames import (
+    LEFT_OVER,
+    LOST,
+    SLACK,
+    Frame,
+    frame_of,
+    frame_shape,
+    split,
+)
+from gsrjax.inference.preparation import (
+    Pair,
+    check_form,
+    checked_anchor,
+    checked_model,
+    default_pairs,
+    simulate,
+)
 from gsrjax.inference.scaled import Scaled, form, scaled
 from gsrjax.interface import _times
 from gsrjax.likelihoods.cells import cells_of
 from gsrjax.model import Model
-from gsrjax.spaces import Accumulators, accumulators
 from gsrjax.special import quadrature
 from gsrjax.special.logspace import log_weighted_sum
 
 DEGENERATE = 0.02  # an effective share of the draws below which a bank no longer serves
-LEFT_OVER = "drift outside the noise's dimensions"
-LOST = "space.variance_lost"
-# Differences that change nothing that a bank could show. Left-over drift is measured by how far
-# it carries an accumulator in a typical trial, as a share of the threshold.
-_SLACK = {LEFT_OVER: 0.02, LOST: 2e-3}
 _ROUNDING = 2e-5
 _FARTHEST = 2.5  # in units of the distance to a neighbour
-_WIDTH_STEP = 0.25
 _NDT_NODES = 16
-Pair = tuple[Model, Model]
 
 
 class Reading(NamedTuple):
@@ -52,31 +58,6 @@ class Reading(NamedTuple):
     """The change in log density from the anchor to each pair's second model."""
     unreached: dict[str, Array]
     """For each number that reweighting cannot reach, whether the banks fail to cover it."""
-
-
-class Frame(eqx.Module):
-    """Where a model lies among the banks, in the numbers that reweighting cannot reach."""
-
-    kept: Float[Array, "size size"] | None
-    """For the SCDM, the projection onto the drifts that lie in the noise's dimensions."""
-    duration: Float[Array, ""]
-    """A typical scaled decision time."""
-
-    def shape(self, split: Scaled) -> dict[str, Array]:
-        """`Scaled.shape`, with the SCDM's left-over drift on each trial."""
-        if self.kept is None:
-            return dict(sorted(split.shape.items()))
-        assert split.drift is not None
-        left = (split.drift - split.drift @ self.kept) * self.duration
-        return dict(sorted({**split.shape, LEFT_OVER: left.reshape(-1, len(self.kept))}.items()))
-
-    def vector(self, split: Scaled) -> Array:
-        """`shape` in one vector, for an average trial."""
-        parts = [
-            x.mean(0) if name == LEFT_OVER else 0 * x.ravel() if name == LOST else x.ravel()
-            for name, x in self.shape(split).items()
-        ]
-        return jnp.concatenate(parts)
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
@@ -153,7 +134,7 @@ class SimulatedLikelihood(eqx.Module):
         _prepared: "Prepared | None" = None,
     ) -> None:
         if _prepared is None:
-            pairs = _default_pairs(_checked_anchor(model)) if around is None else around
+            pairs = default_pairs(checked_anchor(model)) if around is None else around
             usual = 50_000 if len(pairs) else 100_000
             size = usual if size is None else _checks.count("size", size, 1, 10**8)
             _prepared = Prepared(model, pairs, simulate(model, pairs, key, size))
@@ -173,9 +154,9 @@ class SimulatedLikelihood(eqx.Module):
             name
             for low, high in shapes
             for name in own
-            if np.abs(high[0][name] - low[0][name]).max() > _SLACK.get(name, _ROUNDING) / 4
+            if np.abs(high[0][name] - low[0][name]).max() > SLACK.get(name, _ROUNDING) / 4
         }
-        idle = {name for name in own if np.abs(own[name]).max() < _SLACK.get(name, 0) / 2}
+        idle = {name for name in own if np.abs(own[name]).max() < SLACK.get(name, 0) / 2}
         frozen = set() if _prepared.complete else set(own) - moved - idle - {LOST}
         self.frozen = tuple(sorted(frozen))
 
@@ -213,7 +194,7 @@ class SimulatedLikelihood(eqx.Module):
 
     def read(self, model: Model, response: ArrayLike, rt: ArrayLike) -> Reading:
         """`log_prob` with its diagnostics, and no error or warning about them."""
-        _check_form(self.form, _checked_model(model), "This model")
+        check_form(self.form, checked_model(model), "This model")
         response, rt = model.space.checked(response), _times(rt)
         return _read(self, model, response, rt, model._shape(response, rt))
 
@@ -230,7 +211,7 @@ class SimulatedLikelihood(eqx.Module):
             centre = there[name].mean(0) if name == LEFT_OVER else there[name]
             part = explained[start : start + centre.size].reshape(centre.shape)
             start += centre.size
-            slack = _SLACK.get(name, _ROUNDING) * (1 + jnp.abs(centre).max())
+            slack = SLACK.get(name, _ROUNDING) * (1 + jnp.abs(centre).max())
             slack = slack + 0.3 * jnp.abs(part).max()
             off = jnp.abs(here[name] - centre - part).max() > slack
             unreached[name] = off | (too_far & (jnp.abs(part).max() > _ROUNDING))
@@ -317,94 +298,3 @@ class Prepared(NamedTuple):
 
     def likelihood(self, per_trial: bool | None = None) -> SimulatedLikelihood:
         return SimulatedLikelihood(self.model, None, per_trial=per_trial, _prepared=self)  # type: ignore[arg-type]
-
-
-split = jax.jit(lambda model: scaled(_checks.in_one_precision(model)))
-
-
-@jax.jit
-def _frame_shape(frame: Frame, split: Scaled) -> tuple[dict[str, Array], Array]:
-    return frame.shape(split), frame.vector(split)
-
-
-def frame_shape(frame: Frame, model: Model) -> tuple[dict[str, np.ndarray], np.ndarray]:
-    """`Frame.shape` and `Frame.vector` of `model`, on the host."""
-    return jax.device_get(_frame_shape(frame, split(model)))
-
-
-def _kept(model: Model) -> np.ndarray | None:
-    if not isinstance(model.space, Accumulators):
-        return None
-    return drawing.inverse(model.space) @ np.asarray(model.space.vectors).T
-
-
-def frame_of(model: Model, draws: Draws) -> Frame:
-    """The frame of an anchor, given some of its draws."""
-    kept, dtype = _kept(model), split(model).seconds.dtype
-    duration = np.median(draws.time[np.isfinite(draws.time)]).astype(dtype)
-    return jax.device_put(Frame(None if kept is None else kept.astype(dtype), duration))  # type: ignore[arg-type]
-
-
-def simulate(
-    model: Model, pairs: Sequence[Pair], key: PRNGKeyArray, size: int, dim: int = 0
-) -> list[Draws]:
-    """The draws of the anchor and its neighbours; an SCDM's in at least `dim` dimensions."""
-    if not isinstance(key, jax.Array):
-        raise TypeError(f"key must be a JAX key, such as jax.random.key(0); got {key!r}.")
-    if not all(isinstance(pair, Sequence) and len(pair) == 2 for pair in pairs):
-        raise TypeError("around must be a list of pairs of models: [(lower, higher), ...].")
-    models = [_checked_anchor(other) for other in (model, *(m for pair in pairs for m in pair))]
-    for other in models[1:]:
-        _check_form(form(model), other, "A model in around")
-    anchor, kept = split(model), _kept(model)
-    keys = jax.random.split(key, len(models))
-    if anchor.drift is None:
-        bare = [replace(m, ndt=jnp.zeros((), m.ndt.dtype), ndt_range=None) for m in models]
-        return [Draws(*drawing.draw(k, m, size)[:2]) for k, m in zip(keys, bare, strict=True)]
-    # Every bank will be read near the anchor's drift, whatever its own model's.
-    drifts = drawing.spread_drifts(np.asarray(anchor.drift))
-    variance = None if anchor.variance is None else float(np.mean(np.asarray(anchor.variance)))
-    draw: Any = drawing.draw_scaled
-    if kept is not None:
-        dim = 4 * math.ceil(max(dim, *(other.space.dim for other in models)) / 4)
-        draw = functools.partial(drawing.draw_accumulators, kept=kept, dim=dim)
-    return [draw(k, m, split(m), drifts, variance, size) for k, m in zip(keys, models, strict=True)]
-
-
-def _checked_model(model: Any) -> Model:
-    if not isinstance(model, Model):
-        raise TypeError(
-            f"A simulated likelihood is of one Model; got {type(model).__name__}. For a mixture, "
-            "use gsrjax.maximize_likelihood, or mix the components' densities yourself."
-        )
-    return model
-
-
-def _checked_anchor(model: Any) -> Model:
-    if _checks.is_traced(_checked_model(model)):
-        raise TypeError("Make a SimulatedLikelihood outside jit and grad; only log_prob is traced.")
-    return model
-
-
-def _check_form(anchor: tuple[Any, ...], model: Model, subject: str) -> None:
-    for (name, ours), (_, theirs) in zip(anchor, form(model), strict=True):
-        if ours != theirs:
-            raise ValueError(f"{subject} differs from the anchor in its {name}, not only in value.")
-
-
-def _default_pairs(model: Model) -> list[Pair]:
-    """For an SCDM, the same model with narrower and with wider noise."""
-    space = model.space
-    if not isinstance(space, Accumulators):
-        return []
-    own = split(model)
-    assert own.drift is not None
-    rank = space.dim if space.variance_lost > _SLACK[LOST] / 2 else None
-
-    def widened(step: float) -> Model:
-        width = space.width[0, 0] * math.exp(step)
-        other = accumulators(space.locations, width, space.period, centre=space.centred, rank=rank)
-        still = Diffusion(jnp.zeros(other.dim, width.dtype))
-        return Model(other, still, replace(own.boundary, slope=own.drift))
-
-    return [(widened(-_WIDTH_STEP), widened(_WIDTH_STEP))]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 import jax
-from jaxtyping import Array, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, PRNGKeyArray
 
 from gsrjax.inference.simulated import Reading, SimulatedLikelihood
 from gsrjax.interface import AbstractModel
@@ -19,8 +19,8 @@ class StandIn(AbstractModel):
     model: Model
     likelihood: SimulatedLikelihood
 
-    @property  # type: ignore[misc]
-    def space(self) -> AbstractSpace:  # type: ignore[override]
+    @property
+    def space(self) -> AbstractSpace:
         return self.model.space
 
     @property
@@ -39,7 +39,7 @@ class StandIn(AbstractModel):
             "or a marginal. Summarise `sample` for those."
         )
 
-    _response_log_prob = _time_log_prob = _time_log_tails = _mean_time = _refuse
+    _response_log_prob = _time_log_prob = _time_log_tails = _mean_time = _refuse  # type: ignore[assignment]
 
 
 def _flatten(model: AbstractModel) -> tuple[list[Any], Any]:
@@ -61,7 +61,7 @@ def with_stand_ins(
     return jax.tree.unflatten(structure, nodes)
 
 
-def readings(model: AbstractModel, response: Array, rt: Array) -> list[Reading]:
+def readings(model: AbstractModel, response: ArrayLike, rt: ArrayLike) -> list[Reading]:
     """The diagnostics of each stand-in within `model`."""
     found = [node for node in _flatten(model)[0] if isinstance(node, StandIn)]
     return [node.likelihood.read(node.model, response, rt) for node in found]

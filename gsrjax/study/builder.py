@@ -16,7 +16,7 @@ from gsrjax.model import Model
 from gsrjax.presets import gsr
 from gsrjax.rounding import rounded
 from gsrjax.spaces import AbstractSpace, cyclical_power
-from gsrjax.study.geometry import Family, Geometry
+from gsrjax.study.geometry import Family
 
 _PASSED_ON = (
     "sigma",
@@ -33,7 +33,7 @@ _PASSED_ON = (
 class Builder(eqx.Module):
     """Called with every parameter and covariate by name. A mechanism is on if its name is given."""
 
-    geometry: Geometry
+    geometry: Family | AbstractSpace
     aims: tuple[str, ...] = eqx.field(static=True)
     """The parameters or covariates that hold the target: one, or one for each axis."""
     strengths: tuple[str, ...] = eqx.field(static=True)

@@ -55,7 +55,8 @@ def specify(dataset: Dataset, options: Options, formulas: Sequence[Formula]) -> 
     parameters = _defaults(dataset, options, fixed.get("lapse") != 0, strengths) | aim_parameters
     if isinstance(geometry, Family | Row):
         parameters |= geometry.parameters()
-    weights, features = {}, None
+    weights: dict[str, Parameter] = {}
+    features = None
     if races:
         own, weights, features = competition.race_terms(dataset, rule, parameters["drift"])
         if aimless:
@@ -99,7 +100,7 @@ def specify(dataset: Dataset, options: Options, formulas: Sequence[Formula]) -> 
     covariates = _covariates(dataset, origin, turned, parameters["lapse"] != 0)
     censors = options.deadline is not None
     build: Builder | competition.Builder = Builder(
-        geometry,
+        geometry,  # type: ignore[arg-type]
         aims,
         tuple(strengths),
         references,
