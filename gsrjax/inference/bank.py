@@ -92,7 +92,7 @@ def bank(
     spare = room - len(draws.time)
     cell, time = (np.pad(x, (0, spare), "edge") for x in (draws.cell, draws.time))
     weights = (np.arange(room) < len(draws.time)).astype(time.dtype)
-    smoother = _plan(cells, cell, time, weights) if smoother is None else smoother
+    smoother = _plan(cells, cell, time, weights) if smoother is None else smoother  # type: ignore[arg-type]
     bins, own = _smoothed(smoother, cell, time, weights)
     every = typical = None
     if shared and draws.moved is not None:

@@ -204,7 +204,7 @@ def cells_of(space: AbstractSpace) -> Cells:
     if isinstance(space, Circle):
         return Cells((_Ring(space.period, 96),))
     if isinstance(space, AbstractContinuum):
-        count = 96 if len(space.axes) == 1 else 32
+        count = 96 if len(space.axes) == 1 else 48
         return Cells(
             tuple(
                 _Scale(axis.low, axis.high, axis.resolution / 2, count)
