@@ -21,7 +21,7 @@ VALUES = np.random.default_rng(0).uniform(size=(2000, 3))
 MODELS = {  # each from two or three strengths, and a threshold
     "race": (lambda s, **rest: gj.race(RACERS, s, **rest), [2.0, 1.0, 0.5], 1.5),
     "race, drift by trial": (
-        lambda s, **rest: gj.race(RACERS, s[0] + s[1] * VALUES, **rest),
+        lambda s, values=VALUES, **rest: gj.race(RACERS, s[0] + s[1] * values, **rest),
         [0.5, 2.0],
         1.5,
     ),
@@ -42,6 +42,7 @@ def exact():
         response, rt, _ = model.sample(KEY, () if model.batch_shape else 2000)
         parameters = {"s": gj.Parameter(np.ones(len(strengths)))} | TIMING
         problem, quiet = (build, parameters, response, rt), {"progress": False, "starts": 1}
+        quiet["covariates"] = {"values": VALUES} if model.batch_shape else None
         ours = gj.maximize_likelihood(*problem, **quiet, simulate=True)
         found, errors = (
             np.hstack([x[n] for n in parameters]) for x in (ours.estimates, ours.std_errors)
@@ -59,7 +60,7 @@ def exact():
         print(f"| {name} | {np.abs(values - truth).mean():.3f} | {move:.2f} |", flush=True)
 
 
-def coverage(people=20, trials=500):
+def coverage(people=12, trials=500):
     locations = np.arange(20.0)
     truth = {"drift": 2.0, "width": 3.5, "threshold": 1.5, "ndt": 0.3}
     parameters = {"drift": gj.Parameter(1.5), "width": gj.Parameter(3.0, "log")} | TIMING

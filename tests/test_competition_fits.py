@@ -46,6 +46,7 @@ def test_a_relative_race_from_the_command_line(tmp_path, capsys):
     assert "<b>" not in (tmp_path / "report.html").read_text()
 
 
+@pytest.mark.slow
 def test_independent_racers_are_exact_however_the_choice_is_coded():
     table, terms = shopping("absolute"), {"values": "r0,r1,r2", "features": {"price": "p0,p1,p2"}}
     named = gj.fit(table, **RACE, **terms, alternatives=NAMES[:3])

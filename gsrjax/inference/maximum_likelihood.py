@@ -78,7 +78,7 @@ def maximize_likelihood(
         _checks.count("bank_size", bank_size, 1, 10**8)
     first = next(iter(problems.values()))
     with jax.enable_x64(True):
-        simulates = first.inexact(always=simulate)
+        simulates = first.inexact(always=True) if simulate else _compile_exact(first)
     problems = {label: dataclasses.replace(p, simulated=simulates) for label, p in problems.items()}
     bar = tqdm(
         total=len(problems) * (1 if simulates else starts),
@@ -105,14 +105,22 @@ def maximize_likelihood(
     # One small likelihood cannot keep several cores busy, so participants share them.
     pool = ThreadPoolExecutor(min(len(problems), os.cpu_count() or 1, 16))
     try:
-        with jax.enable_x64(True):
-            if not simulates:
-                lbfgs.descent(first)(first.vector(lambda block: block.start), 0)  # compiles
         fits = dict(zip(problems, pool.map(run, problems), strict=True))
     finally:
         pool.shutdown(cancel_futures=True)
         bar.close()
     return next(iter(fits.values())) if participant is None else fits
+
+
+def _compile_exact(problem: Problem) -> tuple[int, ...]:
+    """Compile the exact fit for everybody; or else give the places of the parts to simulate."""
+    try:
+        lbfgs.descent(problem)(problem.vector(lambda block: block.start), 0)
+    except NotImplementedError:
+        if places := problem.inexact(always=False):
+            return places
+        raise
+    return ()
 
 
 def _problems(
