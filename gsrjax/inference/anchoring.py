@@ -143,12 +143,15 @@ def fit(problem: Problem, max_steps: int, seed: int, bank_size: int | None) -> M
     wanted = np.clip(_DRAWS_A_TRIAL * len(problem.rt) / (1 + paired), _LEAST_DRAWS, _MOST_DRAWS)
     size = CHUNK * -(-int(wanted if bank_size is None else bank_size) // CHUNK)
     search.settle(min(size, _SCOUTING_DRAWS), size, _SCOUTING_ROUNDS, 0.2, 2.0)
+    noisiness = np.inf
     for growths in range(_GROWTHS + 1):
         last = search.settle(size, size, _FULL_ROUNDS, *_SETTLED)
         best, shape, covariance, spread = search.errors(last)
-        noisiness = np.sqrt(np.max(np.diag(covariance) / np.fmax(np.diag(shape.covariance), 1e-30)))
+        # A parameter that the data leave open has an infinite error, and so does not count.
+        errors = shape.std_error(np.eye(len(best.vector)))
+        before, noisiness = noisiness, np.max(np.sqrt(np.diag(covariance)) / np.fmax(errors, 1e-15))
         fixed = bank_size is not None or growths == _GROWTHS or 3 * size > _MOST_DRAWS
-        if noisiness <= _TOO_NOISY or fixed:
+        if noisiness <= _TOO_NOISY or fixed or noisiness > 0.8 * before:  # or growth did not help
             break
         size *= 3
 
