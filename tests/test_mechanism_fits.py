@@ -145,3 +145,12 @@ def test_projected_model_is_recovered():
     table = pd.DataFrame({"response": drawn.response, "rt": drawn.rt, "target": target})
     result = fit(table, model="projected", range=(0, 100), target="target")
     assert_recovered(result, {"drift": 2.5, "threshold": 2, "ndt": 0.3})
+
+
+def test_a_few_time_outs_count_as_lapses_and_not_as_slow_decisions():
+    drawn = gj.cdm([2.5, 0.0], 2.0, ndt=0.3).sample(KEY, 200)
+    table = pd.DataFrame({"response": drawn.response, "rt": drawn.rt})
+    table.loc[:3] = np.nan
+    assert_recovered(fit(table, model="cdm", deadline=8), {"drift": 2.5, "threshold": 2})
+    with pytest.raises(ValueError, match="in the unit of 'rt'"):
+        fit(table, model="cdm", deadline=8000)

@@ -143,6 +143,9 @@ def _problems(
         raise ValueError(f"rt must have one entry for each trial; got shape {rt.shape}.")
     if both := set(parameters) & set(columns):
         raise ValueError(f"{sorted(both)} cannot be both a parameter and a covariate.")
+    for name, value in parameters.items():
+        if name not in free and len(rt) > 32 and getattr(value, "shape", ())[:1] == rt.shape:
+            raise ValueError(f"{name} has an entry for each trial, so pass it in `covariates`.")
     for name, values in {"response": response, "participant": labels, **columns, **designs}.items():
         if values.shape[:1] != rt.shape or (name in designs and values.ndim != 2):
             raise ValueError(f"{name} must have {len(rt)} rows, as rt has; got {values.shape}.")

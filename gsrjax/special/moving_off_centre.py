@@ -19,9 +19,9 @@ from scipy import special
 from gsrjax.special import exit_time, moving_sphere, off_centre, splines
 from gsrjax.special.moving_sphere import CLOCK
 
-_FIRST, _LAST = 22, 70  # steps of the clock; before them a path has not moved, after it forgets
-_TIMES = CLOCK[_FIRST : _LAST + 1 : 2]
-_KICKS = CLOCK[_FIRST + 1 : _LAST : 2]
+_FIRST, _LAST = 44, 140  # steps of the clock; before them a path has not moved, after it forgets
+_TIMES = CLOCK[_FIRST : _LAST + 1 : 4]
+_KICKS = CLOCK[_FIRST + 2 : _LAST : 4]
 _EARLY_MIDDLES = (np.r_[0, CLOCK[:_FIRST]] + CLOCK[: _FIRST + 1]) / 2
 _COSINES = np.linspace(-1, 1, 17)
 _LAST_ZERO, _TERMS = 70.0, 72
@@ -74,7 +74,7 @@ def log_changes(
     first = jnp.tensordot(jnp.cos(jnp.arange(_TERMS) * jnp.arccos(place)), series, 1)
     rates = jnp.maximum(zeros**2 - exit_time.slowest_rate(dim), 0) / 2
     times, kicks = jnp.asarray(_TIMES, dtype), jnp.asarray(_KICKS, dtype)
-    sizes = bends[_FIRST + 1 : _LAST + 1].reshape(-1, 2).sum(1)
+    sizes = bends[_FIRST + 1 : _LAST + 1].reshape(-1, 4).sum(1)
 
     def advance(state: Array, step: tuple[Array, Array, Array]) -> tuple[Array, Array]:
         before, size, after = step
@@ -91,9 +91,9 @@ def log_changes(
         return jnp.stack(jnp.broadcast_arrays(by_degree[:, :-1] @ weights.T, by_degree[:, -1:]))
 
     plain, bulk = summed(terms.sum(-1)), summed(jnp.abs(terms).sum(-1), jnp.abs(harmonics))
-    # Trust the series fully with 4 digits to spare, and not at all with 2.
+    # Trust the series fully with 4.5 digits to spare, and not at all with 2.5.
     spare = jnp.abs(plain) / bulk / max(jnp.finfo(dtype).eps.item(), 1e-13)
-    trust = jnp.clip(jnp.log10(jnp.maximum(spare, 1)) / 2 - 1, 0, 1)
+    trust = jnp.clip(jnp.log10(jnp.maximum(spare, 1)) / 2 - 1.25, 0, 1)
     ratio = jnp.where(trust > 0, summed(bent), 1) / jnp.where(trust > 0, plain, 1)
     own, centred = jnp.log(jnp.abs(ratio)) + 0.25 * jnp.cumsum(sizes)[:, None]
     # The centre's series fails sooner than a near exit's, but its H is known at all times.

@@ -24,9 +24,9 @@ from scipy import linalg, special
 from gsrjax.special import exit_time, splines
 
 MAX_DIM = 16
-CLOCK = np.geomspace(5e-4, 60, 89)
+CLOCK = np.geomspace(5e-4, 60, 177)
 """The values of ``s`` at which steps end. The first step begins at 0."""
-MAX_BEND = 1.0
+MAX_BEND = 0.7
 """In any one step. Beyond it the recursion is not accurate, and gives NaN."""
 _NODES = 24
 
@@ -60,7 +60,7 @@ def _steps(dim: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     first = chebyshev.chebval(2 * z - 1, chebyshev.chebder(to_series, scl=2)).T
     matrices, means = [], []
     for start, end in zip(np.r_[0, CLOCK[:-1]], CLOCK, strict=True):
-        cuts = np.geomspace(start, end, 3) if start else np.geomspace(end / 64, end, 13)
+        cuts = np.array([start, end]) if start else np.geomspace(end / 64, end, 13)
         step, weigh = np.eye(3 * _NODES), np.kron(np.eye(3, k=1), np.diag(z)) / (end - start)
         for early, late in zip(cuts, cuts[1:], strict=False):
             speed = dim + 2 * np.sqrt(z) * _pull(dim, np.sqrt(z), math.sqrt(early * late))

@@ -64,7 +64,8 @@ class Builder(eqx.Module):
         if self.rounds:
             model = rounded(model)
         if "max_rt" in values:
-            model = with_lapses(model, values["lapse"], values["max_rt"])
+            max_rt = values["max_rt"] / (1 - values.get("timeout", 0))  # some run past a deadline
+            model = with_lapses(model, values["lapse"], max_rt)
         if self.window is None:
             return model
         return censored(model, self.window[1]) if self.censors else truncated(model, *self.window)

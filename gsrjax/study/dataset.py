@@ -110,8 +110,9 @@ def _window(options: Options) -> tuple[float, float] | None:
     ends = options.truncate if options.deadline is None else (0, options.deadline)
     if ends is None:
         return None
-    if np.shape(ends) != (2,) or not 0 <= ends[0] < ends[1] < np.inf:
-        raise InputError(f"Response times must be seen from 0 or more to a later time; got {ends}.")
+    numeric = np.shape(ends) == (2,) and np.asarray(ends).dtype.kind in "fi"
+    if not numeric or not 0 <= ends[0] < ends[1] < np.inf:
+        raise InputError(f"Times are seen from 0 or more to a later, finite time; got {ends}.")
     return float(ends[0]), float(ends[1])
 
 
@@ -148,8 +149,10 @@ def load(data: Data, options: Options, formulas: Sequence[Formula]) -> Dataset:
     if target:
         table.drop(missing(target), f"{' or '.join(target)} is missing")
     table.drop(np.isnan(table.numbers(options.rt)) & ~censored(), f"{options.rt} is missing")
-    if censored().all():
-        raise InputError(f"No trial beats the deadline. Give it in the unit of {options.rt!r}.")
+    if censored().all() or (options.deadline or 0) > 50 * np.nanmax(table.numbers(options.rt)):
+        raise InputError(
+            f"The deadline is far from all times. Give it in the unit of {options.rt!r}."
+        )
     if window and options.truncate is not None:
         times = table.numbers(options.rt)
         outside = (times < window[0]) | (times > window[1])

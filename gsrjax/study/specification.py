@@ -22,6 +22,12 @@ from gsrjax.study.geometry import Family, Geometry, Row
 from gsrjax.study.options import Options
 
 _SPREADS = ("drift_sd", "radial_sd", "tangential_sd", "ndt_range", "threshold_range", "start_range")
+_ADDED_BY = {
+    "guess": "--guess",
+    "swap": "--swap",
+    "collapse_rate": "--collapse",
+    "exponent": "--references",
+}
 _OFF_BY_DEFAULT = {"sigma": 1.0, "offset": 0.0, "start": 0.0} | dict.fromkeys(_SPREADS, 0.0)
 
 
@@ -68,9 +74,8 @@ def specify(dataset: Dataset, options: Options, formulas: Sequence[Formula]) -> 
         parameters["exponent"] = geometries.EXPONENT
     for name in [*fixed, *freed]:
         if name not in parameters:
-            raise InputError(
-                f"This model has no parameter {name!r}. {suggestion(name, parameters)}"
-            )
+            hint = f"Give {_ADDED_BY[name]}." if name in _ADDED_BY else suggestion(name, parameters)
+            raise InputError(f"This model has no parameter {name!r}. {hint}")
     parameters |= {n: v for n, v in _OFF_BY_DEFAULT.items() if n in parameters and n not in freed}
     for name, axis in zip(
         aim_parameters, [a for a in dataset.axes if not a.periodic], strict=False
@@ -179,8 +184,10 @@ def _defaults(
     }
     if len(dataset.axes) == 1 and dataset.axes[0].periodic:
         parameters["offset"] = Parameter(0.0, links.circular(dataset.axes[0].span))
+    if options.deadline is not None and lapses:
+        parameters["timeout"] = Parameter(0.2, links.logit)
     if options.collapse is not None:
-        if options.collapse not in collapse.NAMED:
+        if options.collapse not in list(collapse.NAMED):
             raise InputError(f"--collapse must be one of {', '.join(collapse.NAMED)}.")
         parameters["collapse_rate"] = Parameter(lambda response, rt: 0.3 / rt.max(), links.log)
     if dataset.swaps is not None:
