@@ -19,6 +19,8 @@ from jaxtyping import Array, Float
 from gsrjax.special import quadrature
 from gsrjax.special.logspace import log_weighted_sum
 
+_UNROLL = 3  # nodes in one pass over the rays; with all in one, XLA repeats the shared work
+
 
 class Bundle(NamedTuple):
     """The drift's parts along the response's vector and along each ray, and the space's bend."""
@@ -107,7 +109,7 @@ def _greatest_exponent(normals: int, bundle: Bundle, end: Array) -> Array:
         return jnp.where(exponent > top, exponent, top), None
 
     nodes = jnp.asarray(_rule(normals, bundle)[0], jnp.float32)
-    top, _ = jax.lax.scan(raised, jnp.full_like(rough, -jnp.inf), nodes)
+    top, _ = jax.lax.scan(raised, jnp.full_like(rough, -jnp.inf), nodes, unroll=_UNROLL)
     return jnp.max(top).astype(end.dtype)
 
 
@@ -140,7 +142,7 @@ def _over_nodes(
         return jax.tree.map(lambda a, b: a + pair[1] * b, totals, function(pair[0])), None
 
     pairs = jnp.asarray(np.stack(rule, -1), jax.tree.leaves(like)[0].dtype)
-    return jax.lax.scan(add, jax.tree.map(jnp.zeros_like, like), pairs)[0]
+    return jax.lax.scan(add, jax.tree.map(jnp.zeros_like, like), pairs, unroll=_UNROLL)[0]
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(0,))
