@@ -13,6 +13,10 @@ pytestmark = pytest.mark.usefixtures("x64")
 KEY, DRAWS = jax.random.key(0), 400_000
 
 
+def cases(names, slow):
+    return [pytest.param(name, marks=[pytest.mark.slow] * (name in slow)) for name in names]
+
+
 def aimed(space, sources, kappa):
     drift = space.embed_sources(sources, [1.0, 0.85][: len(sources)])
     return gj.gsr(space, kappa * drift / np.linalg.norm(drift), 1.0)
@@ -96,7 +100,7 @@ SURFACES = {
 }
 
 
-@pytest.mark.parametrize("name", [*CURVES, *SURFACES])
+@pytest.mark.parametrize("name", cases(CURVES | SURFACES, slow=("torus", "measured plane")))
 def test_space_integrates_to_one_matches_brute_force_and_decodes(name):
     make, sources = (CURVES | SURFACES)[name]
     space = make()
@@ -176,7 +180,7 @@ def family(name):
     return lambda v: gj.gsr(make(v), make(v).embed_sources(sources, v[1:3]), v[3], ndt=v[4])
 
 
-@pytest.mark.parametrize("name", SMOOTH)
+@pytest.mark.parametrize("name", cases(SMOOTH, slow=("plane",)))
 def test_gradient_matches_differences(name):
     build = family(name)
     response, rt, _ = jax.jit(lambda v: build(v).sample(KEY, 40))(VALUES)
