@@ -73,7 +73,7 @@ def test_the_stepped_sphere_is_the_cdm():
 @pytest.mark.slow
 def test_a_sphere_with_a_start_gives_the_poisson_kernel():
     model = gj.hsdm(np.zeros(5), 2.0, start=[1.2, 0, 0, 0, 0])
-    assert (model.sampling_method, model.likelihood_method) == ("stepping", None)
+    assert (model.sampling_method, model.likelihood_method) == ("stepping", "general sphere")
     exits = model.sample_exits(KEY, 400_000)
     assert_agrees(exits, None, (4 - 1.2**2) / 5)
     np.testing.assert_allclose(np.linalg.norm(exits.state, axis=-1), 2, rtol=1e-5)
