@@ -1,0 +1,58 @@
+"""The command line, a thin shell over the Python calls.
+
+A command is a module named in `COMMANDS`. Its docstring is its help, and it has an `EXAMPLE`,
+``add_arguments(parser)`` and ``run(arguments)``. It imports what is slow inside `run`.
+"""
+
+import argparse
+import importlib
+import sys
+from collections.abc import Sequence
+from importlib import metadata
+
+COMMANDS = ("fit", "demo")
+
+
+def _version() -> str:
+    try:
+        return metadata.version("gsrjax")
+    except metadata.PackageNotFoundError:
+        return "unknown (this copy is not installed)"
+
+
+def _parser() -> argparse.ArgumentParser:
+    layout = argparse.RawDescriptionHelpFormatter
+    parser = argparse.ArgumentParser(
+        "gsrjax",
+        description="Simulate and fit models of decisions on a continuum or among many options.",
+        epilog="example:\n  gsrjax demo\n  gsrjax fit --help",
+        formatter_class=layout,
+    )
+    parser.add_argument("--version", action="version", version=_version())
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    for name in COMMANDS:
+        module = importlib.import_module(f"{__name__}.{name}")
+        command = commands.add_parser(
+            name,
+            help=module.__doc__,
+            description=module.__doc__,
+            epilog=f"example:\n{module.EXAMPLE}",
+            formatter_class=layout,
+        )
+        module.add_arguments(command)
+        command.set_defaults(run=module.run)
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run the program, and return its exit status."""
+    try:
+        options = vars(_parser().parse_args(arguments))
+        options.pop("run")(options)
+    except (ValueError, OSError) as error:
+        print(f"gsrjax: error: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("gsrjax: interrupted; earlier results are untouched.", file=sys.stderr)
+        return 130
+    return 0
