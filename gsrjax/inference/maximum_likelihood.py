@@ -70,10 +70,24 @@ def maximize_likelihood(
     MaximumLikelihoodFit
         Or, with `participant`, a dictionary of them in order of first appearance.
     """
+    labels = np.full(np.shape(rt), None) if participant is None else np.asarray(participant)
+    problems = problems_of(build, parameters, response, rt, covariates or {}, labels)
+    fits = optimise(problems, starts, max_steps, seed, progress, simulate, bank_size)
+    return fits[None] if participant is None else fits
+
+
+def optimise(
+    problems: Mapping[Any, Problem],
+    starts: int,
+    max_steps: int,
+    seed: int,
+    progress: bool,
+    simulate: bool,
+    bank_size: int | None,
+) -> dict[Any, MaximumLikelihoodFit]:
+    """The optimum of each participant's problem; the arguments are `maximize_likelihood`'s."""
     _checks.count("starts", starts, 1, 1000)
     _checks.count("max_steps", max_steps, 1, 10**6)
-    labels = np.zeros(np.shape(rt)) if participant is None else np.asarray(participant)
-    problems = _problems(build, parameters, response, rt, covariates or {}, labels)
     if bank_size is not None:
         _checks.count("bank_size", bank_size, 1, 10**8)
     first = next(iter(problems.values()))
@@ -97,7 +111,7 @@ def maximize_likelihood(
                     return _fit(problems[label], starts, max_steps, seed, bar)
                 found = anchoring.fit(problems[label], max_steps, seed, bank_size)
             except ImpossibleStart as error:
-                whose = "" if participant is None else f" for participant {label}"
+                whose = "" if label is None else f" for participant {label}"
                 raise ValueError(str(error).format(whose=whose)) from None
             bar.update()
             return found
@@ -105,11 +119,10 @@ def maximize_likelihood(
     # One small likelihood cannot keep several cores busy, so participants share them.
     pool = ThreadPoolExecutor(min(len(problems), os.cpu_count() or 1, 16))
     try:
-        fits = dict(zip(problems, pool.map(run, problems), strict=True))
+        return dict(zip(problems, pool.map(run, problems), strict=True))
     finally:
         pool.shutdown(cancel_futures=True)
         bar.close()
-    return next(iter(fits.values())) if participant is None else fits
 
 
 def _compile_exact(problem: Problem) -> tuple[int, ...]:
@@ -123,14 +136,15 @@ def _compile_exact(problem: Problem) -> tuple[int, ...]:
     return ()
 
 
-def _problems(
+def problems_of(
     build: Builder,
     parameters: Mapping[str, Any],
     response: ArrayLike,
     rt: ArrayLike,
     covariates: Mapping[str, ArrayLike],
     labels: np.ndarray,
-) -> dict[Hashable, Problem]:
+) -> dict[Any, Problem]:
+    """Check the arguments of `maximize_likelihood`, and lay out a problem for each label."""
     response, rt = np.asarray(response, float), np.asarray(rt, float)
     columns = {name: np.asarray(values) for name, values in covariates.items()}
     free = {name: p for name, p in parameters.items() if isinstance(p, Parameter)}
@@ -152,16 +166,22 @@ def _problems(
     for name, values in {"response": response, **designs}.items():
         _checks.require(name, values, "finite", np.isfinite)
     _checks.require("rt", rt, "positive", lambda times: times > 0)
+    groups = rows_of(labels)
+    length = padded_length(max(map(len, groups.values())))
+    return {
+        label: problem(build, parameters, response, rt, columns, rows, length)
+        for label, rows in groups.items()
+    }
+
+
+def rows_of(labels: np.ndarray) -> dict[Any, np.ndarray]:
+    """The rows that have each label, in order of first appearance."""
     groups: dict[Hashable, list[int]] = {}
     for row, label in enumerate(labels.tolist()):
         if label != label:
             raise ValueError(f"participant is missing at index {row}.")
         groups.setdefault(label, []).append(row)
-    length = padded_length(max(map(len, groups.values())))
-    return {
-        label: problem(build, parameters, response, rt, columns, np.array(rows), length)
-        for label, rows in groups.items()
-    }
+    return {label: np.array(rows) for label, rows in groups.items()}
 
 
 def _fit(

@@ -38,6 +38,8 @@ class Problem(eqx.Module):
     likelihoods: tuple[SimulatedLikelihood, ...] = ()
     leash: np.ndarray | float = 0.0
     """The weight of a penalty on straying beyond the reach of the `likelihoods`."""
+    prior: tuple[np.ndarray, np.ndarray] | None = None
+    """The mean and precision of a normal prior on the vector."""
 
     @property
     def trials(self) -> int:
@@ -72,7 +74,7 @@ class Problem(eqx.Module):
         return tuple(places)
 
     def loss(self, vector: Float[Array, " size"]) -> Float[Array, ""]:
-        """The negative log likelihood."""
+        """The negative log likelihood, with any penalties."""
         model = self.model(vector)
         each = model.log_prob(self.response, self.rt)
         if each.shape != self.rt.shape:
@@ -83,6 +85,9 @@ class Problem(eqx.Module):
         loss = -jnp.sum(jnp.where(self.real, each, 0))
         for reading in stand_in.readings(model, self.response, self.rt):
             loss = loss + self.leash * jnp.maximum(reading.strain - 1, 0) ** 2
+        if self.prior is not None:
+            away = vector - self.prior[0]
+            loss = loss + away @ self.prior[1] @ away / 2
         return loss
 
     def explain(self, start: np.ndarray) -> NoReturn:
