@@ -241,3 +241,34 @@ def test_close_alternatives_are_told_apart_in_single_precision():
     with jax.enable_x64(False):
         model = gj.gsr(spaces.from_vectors([[1, 0], [1, 0.004], [-1, 0]]), [2.0, 0], 1.0)
         assert np.exp(model.response_log_prob([0, 1, 2])).sum() == pytest.approx(1, abs=1e-3)
+
+
+def test_shared_nodes_of_four_dimensions_agree_with_each_trials_own():
+    space, angles = spaces.ring(np.array([[0.1], [1.0], [3.0]]), 4), np.linspace(-3, 3, 20)
+    direction = np.random.default_rng(0).normal(size=(20, 4)) / 2
+
+    def scores(width, strength, angle, direction):
+        model = gj.gsr(spaces.ring(width, 4), strength * direction, 1.0)
+        return model.response_log_prob(angle)
+
+    def with_slopes(function):
+        return jax.jit(lambda *v: (function(*v), jax.grad(lambda v: function(*v).mean())(v)))
+
+    shared = with_slopes(lambda w, s: scores(w, s, angles, direction))
+    own = with_slopes(lambda w, s: scores(w + 0 * angles, s, angles, direction))
+    for strength in (0.0, 5.0, 20.0):  # the last needs several panels
+        found, expected = (jax.tree.leaves(f(space.width, strength)) for f in (shared, own))
+        for a, b in zip(found, expected, strict=True):
+            np.testing.assert_allclose(a, b, atol=2e-5)
+
+
+@pytest.mark.parametrize("double", [True, False])
+def test_four_dimensions_integrate_to_one_under_a_strong_drift(double):
+    with jax.enable_x64(double):
+        space, angles = spaces.ring(0.6, 4), np.linspace(-0.3, 0.3, 101)
+        model = gj.gsr(space, 500 * space.embed_sources([-0.5, 0.5]), 1.0)
+        total = np.exp(model.response_log_prob(angles * 3)).sum() * 0.018
+        assert total == pytest.approx(1, abs=2e-3)
+        assert np.isfinite(
+            gj.gsr(space, [1e5, 0, 1e5, 0], 1.0).response_log_prob(10 * angles)
+        ).all()

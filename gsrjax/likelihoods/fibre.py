@@ -15,8 +15,8 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from gsrjax._batching import map_trials
-from gsrjax.likelihoods import cone, grids
-from gsrjax.spaces import AbstractSpace, FiniteSet
+from gsrjax.likelihoods import cone, ellipse, grids
+from gsrjax.spaces import AbstractSpace, FiniteSet, Ring
 from gsrjax.spaces.axes import Segment
 from gsrjax.spaces.manifold import AbstractManifold
 from gsrjax.special import splines
@@ -95,6 +95,10 @@ def _on_face(
     rays = grids.direction_count(space, space.dim - 1 - held.count(False))
 
     def at(position: Array, needed: Array | None = None) -> Array:
+        if isinstance(space, Ring) and space.dim == 4 and weight is None:
+            ratio, seen = space.amplitudes()[..., 1], space.seen_from(position, kappa)[1]
+            if seen[..., 0].size >= ellipse.TRIALS_A_WIDTH * ratio.size:
+                return ellipse.log_integral(ratio, seen)
         one = partial(_at_position, held, rays, weight)
         return map_trials(one, (space, kappa, position), (0, 1, 1), _NODES_AT_ONCE // rays, needed)
 

@@ -43,6 +43,11 @@ class Ring(AbstractKernelSpace):
     def _interleave(self, first: Array, second: Array) -> Array:
         return jnp.stack([first, second], -1).reshape(*first.shape[:-1], -1)[..., : self.dim]
 
+    def _waves(self, amplitudes: Array, position: Position) -> Array:
+        return jnp.repeat(amplitudes, 2, -1)[..., : self.dim] * self._interleave(
+            *self._harmonics(position)
+        )
+
     def _log_amplitudes(self) -> Array:
         """For each harmonic, the log root of its weight in the kernel, relative to the mean's."""
         radians = self.width[..., None] * (2 * math.pi / self.period)
@@ -55,7 +60,7 @@ class Ring(AbstractKernelSpace):
         amplitudes = splines.evaluate(table, [OWN_KERNEL_WIDTHS.position(self.width, self.period)])
         return jnp.log(amplitudes**2 + 1e-16) / 2
 
-    def _amplitudes(self) -> Array:
+    def amplitudes(self) -> Array:
         """Each harmonic's amplitude, as a share of the first's."""
         logs = self._log_amplitudes()
         return jnp.exp(logs - logs[..., :1])
@@ -71,13 +76,18 @@ class Ring(AbstractKernelSpace):
         return wrapped / wrapped[0, 0]
 
     def coordinates(self, position: Position) -> Float[Array, "*batch dim"]:
-        cos, sin = self._harmonics(position)
-        return self._interleave(self._amplitudes() * cos, self._amplitudes() * sin)
+        return self._waves(self.amplitudes(), position)
+
+    def point(self, position: Position) -> Float[Array, "*batch dim"]:
+        if self.dim % 2:
+            return super().point(position)
+        amplitudes = self.amplitudes()  # the length is the same at every position
+        return self._waves(amplitudes / jnp.linalg.norm(amplitudes, axis=-1)[..., None], position)
 
     def seen_from(self, position: Array, vector: Array) -> tuple[Array, Array]:
         if self.dim % 2:
             return position, vector
-        (cos, sin), x, y = self._harmonics(position), vector[::2], vector[1::2]
+        (cos, sin), x, y = self._harmonics(position), vector[..., ::2], vector[..., 1::2]
         origin = jnp.zeros(1, position.dtype)
         return origin, self._interleave(x * cos + y * sin, y * cos - x * sin)
 
@@ -86,7 +96,7 @@ class Ring(AbstractKernelSpace):
             return None
         # Seen from angle 0, the rival at angle r gives
         # (p + 2 p cos r + s sin r) / (1 + b**2 + 2 b**2 cos r), whose maximum solves a quadratic.
-        ratio = self._amplitudes()[1]
+        ratio = self.amplitudes()[1]
         share = ratio**2 / (1 + ratio**2)
         p, s = -coordinate(2), -2 * coordinate(3)
         lead, middle = (1 - share) * (1 + 3 * share), p * (1 - 3 * share)
