@@ -11,27 +11,22 @@ from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 from gsrjax import _checks
 from gsrjax.interface import AbstractModel
 from gsrjax.simulation.trials import Trials
-from gsrjax.spaces import AbstractSpace
 from gsrjax.special import quadrature
 from gsrjax.special.logspace import log_difference, log_weighted_sum
+from gsrjax.wrapping import AbstractWrapper
 
 _ROUNDS = 2000
 
 
-class Windowed(AbstractModel):
+class Windowed(AbstractWrapper):
     """`model`, seen only between the times `low` and `high`. See `censored` and `truncated`."""
 
-    model: AbstractModel
     low: Float[Array, "*#batch"]
     high: Float[Array, "*#batch"]
     censors: bool = eqx.field(static=True)
 
     def __check_init__(self) -> None:
         _ = self.batch_shape
-
-    @property
-    def space(self) -> AbstractSpace:
-        return self.model.space
 
     @property
     def batch_shape(self) -> tuple[int, ...]:
@@ -41,9 +36,6 @@ class Windowed(AbstractModel):
 
     def _unanswered(self, rt: Any) -> Any:
         return rt >= self.high if self.censors else super()._unanswered(rt)
-
-    def _check_density(self) -> None:
-        self.model._check_density()
 
     def _tails(self, rt: Array) -> tuple[Array, Array]:
         """The inner model's two tails, worked out once for all trials that share them."""

@@ -1,30 +1,18 @@
 """Answers that are recorded to the marks of a coarse scale."""
 
-from typing import Any
-
 import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
 from gsrjax.interface import AbstractModel
 from gsrjax.simulation.trials import Trials
-from gsrjax.spaces import AbstractSpace
 from gsrjax.spaces.axes import Segment
 from gsrjax.special import quadrature
 from gsrjax.special.logspace import log_weighted_sum
+from gsrjax.wrapping import AbstractWrapper
 
 
-class Rounded(AbstractModel):
+class Rounded(AbstractWrapper):
     """`model`, with each response moved to the nearest mark. See `rounded`."""
-
-    model: AbstractModel
-
-    @property
-    def space(self) -> AbstractSpace:
-        return self.model.space
-
-    @property
-    def batch_shape(self) -> tuple[int, ...]:
-        return self.model.batch_shape
 
     @property
     def _scale(self) -> Segment:
@@ -45,12 +33,6 @@ class Rounded(AbstractModel):
         )
         low = jnp.maximum(mark - scale.resolution / 2, scale.low)
         return low + nodes * (jnp.minimum(mark + scale.resolution / 2, scale.high) - low), weights
-
-    def _unanswered(self, rt: Any) -> Any:
-        return self.model._unanswered(rt)
-
-    def _check_density(self) -> None:
-        self.model._check_density()
 
     def _sample(self, shape: tuple[int, ...], key: PRNGKeyArray) -> Trials:
         trials = self.model._sample(shape, key)

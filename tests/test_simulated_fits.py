@@ -10,7 +10,7 @@ import race_references
 
 import gsrjax as gj
 from gsrjax import Parameter, spaces
-from gsrjax.inference import anchoring, draws
+from gsrjax.inference import anchoring, draws, lbfgs
 
 KEY = jax.random.key(0)
 TIMING = {"threshold": Parameter(1.0, "log"), "ndt": Parameter(0.15, "log")}
@@ -47,6 +47,15 @@ def test_a_fit_from_far_away_lands_by_the_exact_one(circular):
             & (ours.simulation_errors[name] < 0.5 * error)
         )
     assert "from simulation" in repr(ours)
+
+
+def test_a_problem_is_anchored_again_without_climbing(circular):
+    fit = fitted(*circular, simulate=True)
+    with jax.enable_x64(True):
+        again = [anchoring.anchored_at(fit.problem, fit.vector, seed) for seed in (1, 1, 2)]
+        losses = [float(lbfgs.descent(problem)(fit.vector, 0).loss) for problem in again]
+    assert losses[0] == losses[1] != losses[2]
+    np.testing.assert_allclose(losses, -fit.log_likelihood, atol=8)
 
 
 def test_a_fit_that_ends_far_from_its_bank_is_not_converged(circular, monkeypatch):

@@ -62,7 +62,15 @@ class _Search:
         likelihoods = tuple(each.likelihood(per_trial=False) for each in prepared)
         return dataclasses.replace(self.problem, likelihoods=likelihoods, leash=np.array(leash))
 
-    def climb(self, size: int, room: int) -> _Round:
+    def full_size(self, bank_size: int | None) -> int:
+        """The draws in a full bank: `bank_size` or the default, rounded up to whole chunks."""
+        if bank_size is None:
+            paired = any(each.around(self.vector)[1] for each in self.neighbours)  # 3 banks or more
+            wanted = _DRAWS_A_TRIAL * len(self.problem.rt) // (1 + paired)
+            bank_size = min(max(wanted, _LEAST_DRAWS), _MOST_DRAWS)
+        return CHUNK * -(-bank_size // CHUNK)
+
+    def simulate(self, size: int, room: int) -> list[Prepared]:
         prepared = []
         for neighbours in self.neighbours:
             self.key, key = jax.random.split(self.key)
@@ -72,15 +80,24 @@ class _Search:
             self.dim = max(self.dim, 8 * -(-widest // 8))
             draws = preparation.simulate(model, pairs, key, size, self.dim)
             prepared.append(Prepared(model, pairs, draws, room, complete=True))
+        return prepared
+
+    def read(self, problem: Problem, prepared: list[Prepared]) -> list[Reading]:
+        """The readings at the current vector, from which the next pairs learn their distances."""
+        readings = jax.device_get(_readings(problem, self.vector))
+        for neighbours, reading, each in zip(self.neighbours, readings, prepared, strict=True):
+            neighbours.adapt(reading.slopes[:, problem.real], each.draws[0])
+        return readings
+
+    def climb(self, size: int, room: int) -> _Round:
+        prepared = self.simulate(size, room)
         problem = self.anchored(prepared, leash=2.0 * self.problem.trials)
         descend = lbfgs.descent(problem)
         first, best = descend(self.vector, 0), descend(self.vector, self.max_steps)
         if not np.isfinite(best.loss):
             problem.explain(self.vector)
-        readings = jax.device_get(_readings(problem, best.vector))
-        for neighbours, reading, each in zip(self.neighbours, readings, prepared, strict=True):
-            neighbours.adapt(reading.slopes[:, problem.real], each.draws[0])
         self.vector, self.rounds = best.vector, self.rounds + 1
+        readings = self.read(problem, prepared)
         free = dataclasses.replace(problem, leash=np.array(0.0))
         return _Round(free, prepared, best, float(first.loss - best.loss), readings)
 
@@ -136,12 +153,27 @@ def _evaluator(problem: Problem) -> Callable[[np.ndarray], Point]:
     return lambda vector: descend(vector, 0)
 
 
+def anchored_at(
+    problem: Problem, vector: np.ndarray, seed: int, bank_size: int | None = None
+) -> Problem:
+    """`problem` with full banks at `vector`, and no climbing. One `seed` gives one result.
+
+    Call it in double precision. Problems of one model, length and `bank_size` come back with
+    arrays of the same shapes, provided that they need the same number of pairs.
+    """
+    search = _Search(dataclasses.replace(problem, likelihoods=()), 0, seed)
+    search.vector = np.asarray(vector, float)
+    size = search.full_size(bank_size)
+    if any(each.around(search.vector)[1] for each in search.neighbours):
+        pilot = search.simulate(min(size, _SCOUTING_DRAWS), size)
+        search.read(search.anchored(pilot), pilot)
+    return search.anchored(search.simulate(size, size))
+
+
 def fit(problem: Problem, max_steps: int, seed: int, bank_size: int | None) -> MaximumLikelihoodFit:
     """Scout with small banks, settle with full ones, and grow those while they are too noisy."""
     search = _Search(problem, max_steps, seed)
-    paired = any(each.around(search.vector)[1] for each in search.neighbours)  # 3 banks or more
-    wanted = np.clip(_DRAWS_A_TRIAL * len(problem.rt) / (1 + paired), _LEAST_DRAWS, _MOST_DRAWS)
-    size = CHUNK * -(-int(wanted if bank_size is None else bank_size) // CHUNK)
+    size = search.full_size(bank_size)
     search.settle(min(size, _SCOUTING_DRAWS), size, _SCOUTING_ROUNDS, 0.2, 2.0)
     noisiness = np.inf
     for growths in range(_GROWTHS + 1):

@@ -10,22 +10,17 @@ from gsrjax.inference.simulated import Reading, SimulatedLikelihood
 from gsrjax.interface import AbstractModel
 from gsrjax.model import Model
 from gsrjax.simulation.trials import Trials
-from gsrjax.spaces import AbstractSpace
+from gsrjax.wrapping import AbstractWrapper
 
 
-class StandIn(AbstractModel):
+class StandIn(AbstractWrapper):
     """`model`, with its joint density from `likelihood`."""
 
     model: Model
     likelihood: SimulatedLikelihood
 
-    @property
-    def space(self) -> AbstractSpace:
-        return self.model.space
-
-    @property
-    def batch_shape(self) -> tuple[int, ...]:
-        return self.model.batch_shape
+    def _check_density(self) -> None:
+        """The limits of the exact densities do not bind a simulated one."""
 
     def _sample(self, shape: tuple[int, ...], key: PRNGKeyArray) -> Trials:
         return self.model._sample(shape, key)
