@@ -2,16 +2,16 @@
 
 import math
 from pathlib import Path
+from typing import Any
 
-import jax
 import numpy as np
 import pandas as pd
 
-from gsrjax import spaces
-from gsrjax.presets import gsr
-from gsrjax.report.files import csv_text, write_report
+from gsrjax.report.files import write_report
 from gsrjax.study.comparison import compare
 from gsrjax.study.fitting import fit
+from gsrjax.study.simulating import simulate
+from gsrjax.study.writing import csv_text, replace_files
 
 TRUTH = {
     "drift": 2.4,
@@ -20,6 +20,13 @@ TRUTH = {
     "ndt": 0.3,
     "width": math.degrees(0.5),
 }
+_TASK: dict[str, Any] = {
+    "response": "response",
+    "rt": "rt",
+    "target": "main_hue",
+    "sources": "second_hue",
+    "period": 360,
+}
 
 
 def two_colour_task(trials: int = 2000, seed: int = 0) -> pd.DataFrame:
@@ -27,18 +34,8 @@ def two_colour_task(trials: int = 2000, seed: int = 0) -> pd.DataFrame:
     random = np.random.default_rng(seed)
     main = random.uniform(0, 360, trials)
     second = (main + random.choice([-150, -90, -30, 30, 90, 150], trials)) % 360
-
-    @jax.jit
-    def simulate(hues: jax.Array) -> tuple[jax.Array, jax.Array]:
-        ring = spaces.ring(TRUTH["width"], dim=4, period=360)
-        drift = ring.embed_sources(hues, [TRUTH["drift"], TRUTH["strength_second_hue"]])
-        return gsr(ring, drift, TRUTH["threshold"], ndt=TRUTH["ndt"]).sample(jax.random.key(seed))[
-            :2
-        ]
-
-    response, rt = map(np.asarray, simulate(np.stack([main, second], -1)))
-    columns = {"main_hue": main, "second_hue": second, "response": response % 360, "rt": rt}
-    return pd.DataFrame(columns).astype(float).round(3)
+    design = pd.DataFrame({"main_hue": main, "second_hue": second})
+    return simulate(design, TRUTH, model="gsr", seed=seed, **_TASK).round(3)
 
 
 def run(out: Path) -> Path:
@@ -46,15 +43,14 @@ def run(out: Path) -> Path:
     trials = two_colour_task()
     print(f"Simulated {len(trials):,} trials of the two-colour task from a GSR with")
     print("  " + ", ".join(f"{name} {value:.3g}" for name, value in TRUTH.items()))
-    columns = {"response": "response", "rt": "rt", "target": "main_hue", "sources": "second_hue"}
     fits = []
     for model in ("cdm", "gsr"):
-        fits.append(fit(trials, model=model, period=360, **columns))
+        fits.append(fit(trials, model=model, **_TASK))
         print(f"\n{fits[-1]}", flush=True)
     ranking = compare(fits)
     print(f"\n{ranking.model[0]} fits best, by {ranking.difference[1]:.0f} in AIC.")
     report = write_report(
         fits[-1], out, comparison=ranking, title="Two-colour task (simulated data)"
     )
-    (out / "simulated_trials.csv").write_text(csv_text(trials), "utf-8")
+    replace_files(out, {"simulated_trials.csv": csv_text(trials)})
     return report

@@ -1,7 +1,11 @@
 """Reading and checking tables. Nothing here is fitted."""
 
+import datetime
+
 import numpy as np
+import openpyxl
 import pandas as pd
+import polars as pl
 import pytest
 
 import gsrjax as gj
@@ -62,11 +66,122 @@ def load(data, **options):
 )
 def test_files_as_people_save_them_read_alike(tmp_path, content):
     (tmp_path / "trials.csv").write_bytes(content)
-    found = load(tmp_path / "trials.csv")
+    assert not assert_clean(tmp_path / "trials.csv").left_out
+
+
+def assert_clean(data, **options):
+    found = load(data, **options)
     np.testing.assert_array_equal(found.response, TABLE.answer)
     np.testing.assert_array_equal(found.rt, TABLE.rt)
     assert found.participant.tolist() == TABLE.id.tolist()
-    assert not found.left_out
+    return found
+
+
+def test_parquet_json_and_other_frames_read_alike(tmp_path):
+    TABLE.set_index("id").to_parquet(tmp_path / "t.parquet")
+    TABLE.to_json(tmp_path / "t.json", orient="records")
+    polar = pl.from_pandas(TABLE).with_columns(pl.col("id").cast(pl.Categorical))
+    for data in (tmp_path / "t.parquet", tmp_path / "t.json", polar, polar.lazy()):
+        assert_clean(data)
+    assert_clean(TABLE.set_index("id"))
+    assert_clean(TABLE.convert_dtypes())
+    long_ids = polar.with_columns(id=pl.Series([2**60 + 1, 2**60 + 2, None] * 20))
+    assert set(load(long_ids).participant) == {str(2**60 + 1), str(2**60 + 2)}
+    assert len(load(TABLE.assign(load=np.float32(0.1)), where={"load": 0.1}).rt) == 60
+    with pytest.raises(InputError, match="pandas or Polars data frame; got Series"):
+        load(polar["rt"])
+
+
+def workbook(path, **sheets):
+    book = openpyxl.Workbook()
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    book.save(path)
+    return book
+
+
+ROWS = [TABLE.columns.tolist(), *TABLE.to_numpy().tolist()]
+
+
+def test_a_workbook_names_the_sheet_that_is_read(tmp_path):
+    path = tmp_path / "t.xlsx"
+    stored_as_text = [[who, f"{answer}".replace(".", ","), f" {rt}"] for who, answer, rt, _ in ROWS]
+    rows = [["Study 1"], [], *ROWS[:30], *stored_as_text[30:], ["Mean", 0.1, 0.9]]
+    book = workbook(path, notes=[["rt is in seconds"]], old=ROWS[:5], trials=rows)
+    with pytest.raises(InputError, match="sheets: old, trials.* 't.xlsx#old'"):
+        load(path)
+    with pytest.raises(InputError, match="Did you mean 'trials'"):
+        load(f"{path}#trails")
+    assert len(load(f"{path}#OLD").rt) == 4
+    book["old"].sheet_state = "hidden"
+    book["trials"].merge_cells("A1:D2")
+    book.save(path)
+    found = assert_clean(path)
+    assert (found.notes, found.row[0]) == (["Read the sheet 'trials'."], 4)
+    assert found.left_out == {"a total or a mean stands in place of a trial": 1}
+
+
+def test_merged_labels_dates_and_formulas_in_a_workbook(tmp_path):
+    path, table = tmp_path / "t.xlsx", TABLE.sort_values("id").assign(day=datetime.date(2024, 5, 1))
+    table.assign(cue="=B2+1").set_index(["id", "load"]).to_excel(path)  # merges equal labels
+    assert load(path, where={"day": "2024-05-01"}).participant.tolist() == table.id.tolist()
+    with pytest.raises(InputError, match="'day', row 2, holds '2024-05-01' .* is a date"):
+        load(path, rt="day")
+    with pytest.raises(InputError, match="'cue' is empty. If it holds formulas"):
+        load(path, sources="cue")
+
+
+@pytest.mark.parametrize("suffix", ["xlsx", "xls", "parquet", "json", "mat"])
+def test_a_broken_file_is_refused(tmp_path, suffix):
+    (tmp_path / f"t.{suffix}").write_bytes(b"PK\x03\x04\0\0\0\xff broken")
+    with pytest.raises(InputError, match="cannot be read as|not a text table"):
+        load(tmp_path / f"t.{suffix}")
+
+
+def test_a_psychopy_export_and_joined_files_read_alike(tmp_path):
+    header, *lines = TABLE.assign(rt=[f"[{rt}]" for rt in TABLE.rt]).to_csv().splitlines()
+    rows = [header, "0,007,,,", *lines[:9], "1,007,None,[],", "\ufeff" + header, *lines[9:]]
+    (tmp_path / "t.csv").write_text(",\n".join(rows) + "\n\nextraInfo\ndate,today\n", "utf-8-sig")
+    assert assert_clean(tmp_path / "t.csv").left_out == {
+        "the header is repeated": 1,
+        "answer is missing": 4,
+    }
+
+
+def test_a_jspsych_export_must_say_which_rows_are_trials(tmp_path):
+    trials = TABLE.assign(trial_type="wheel", hue=0.5)
+    screens = pd.DataFrame(
+        {"trial_type": ["button", "survey"], "answer": ["0", '{"a":1}'], "rt": 9}
+    )
+    export = pd.concat([screens, trials]).assign(trial_index=0, time_elapsed=0)
+    export.to_csv(tmp_path / "t.csv", index=False, quoting=1, na_rep="null")
+    with pytest.raises(InputError, match="button, survey, wheel.* --where trial_type"):
+        load(tmp_path / "t.csv")
+    assert_clean(tmp_path / "t.csv", where={"trial_type": "wheel"})
+    assert assert_clean(tmp_path / "t.csv", target="hue").left_out == {"hue is missing": 2}
+
+
+def test_labels_that_may_be_gaps_or_slips_are_pointed_out():
+    found = load(TABLE.assign(id=["p1", "P1", "None", "Zo\u00eb", "Zoe\u0308\u00a0"] * 12))
+    assert len(set(found.participant)) == 4
+    assert "'P1' and 'p1'" in found.notes[0]
+    assert "--missing id=None" in found.notes[1]
+
+
+def test_choices_are_matched_however_they_are_spelled():
+    table = TABLE.assign(answer=["Left", "['right']", "2.0", "none", "null"] * 12)
+    found = load(table, model="race", alternatives=["left", "right", 2, "None"])
+    assert found.response.tolist() == [0, 1, 2, 3] * 12
+    marks = TABLE.assign(a=["TRUE", "FALSE"] * 30, b=["FALSE", "TRUE"] * 30)
+    assert load(marks, model="race", response="a,b").response.tolist() == [0, 1] * 30
+
+
+def test_a_table_past_the_limit_is_refused_before_it_is_parsed(tmp_path):
+    (tmp_path / "t.csv").write_bytes(b'"\n' * 20_000_101)
+    with pytest.raises(InputError, match="1 to 20,000,000 will do"):
+        load(tmp_path / "t.csv")
 
 
 def test_rows_left_out_are_counted_with_their_reasons():
@@ -128,8 +243,10 @@ def test_a_response_outside_the_range_is_refused_by_its_row_in_the_file(tmp_path
         ({}, {"rt_unit": "ms"}, "too fast for milliseconds"),
         ({"rt": TABLE.rt - 1}, {}, "not a positive time"),
         ({"rt": ["1.234", "812", "640"] * 20}, {"rt_unit": "ms"}, "thousands separator"),
+        ({"rt": ["1,234.5", "812", "640"] * 20}, {"rt_unit": "ms"}, "thousands separator"),
         ({"rt": ["slow", *TABLE.rt[1:]]}, {}, "index 0, holds 'slow'"),
         ({"answer": TABLE.answer * 57}, {}, "'answer'.*--period 360"),
+        ({"answer": TABLE.rt / 2}, {"model": "gsr", "range": (0, 100)}, "proportions"),
         ({}, {"period": 360}, "looks like radians"),
         ({"aim": TABLE.answer * 57}, {"period": 360, "target": "aim"}, "'answer' lies within 2pi"),
         ({"answer": TABLE.answer * 4}, {}, "over two turns"),

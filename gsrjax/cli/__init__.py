@@ -6,11 +6,12 @@ A command is a module named in `COMMANDS`. Its docstring is its help, and it has
 
 import argparse
 import importlib
+import io
 import sys
 from collections.abc import Sequence
 from importlib import metadata
 
-COMMANDS = ("fit", "demo")
+COMMANDS = ("fit", "simulate", "demo")
 
 
 def _version() -> str:
@@ -46,11 +47,16 @@ def _parser() -> argparse.ArgumentParser:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the program, and return its exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a label must not fail in a narrow encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         options = vars(_parser().parse_args(arguments))
         options.pop("run")(options)
     except (ValueError, OSError) as error:
         print(f"gsrjax: error: {error}", file=sys.stderr)
+        return 2
+    except MemoryError:
+        print("gsrjax: error: out of memory. Use fewer trials or dimensions.", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         print("gsrjax: interrupted; earlier results are untouched.", file=sys.stderr)

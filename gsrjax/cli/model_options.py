@@ -11,7 +11,8 @@ from gsrjax.study.errors import InputError
 from gsrjax.study.options import MODELS
 
 
-def _assignment(text: str) -> tuple[str, str]:
+def assignment(text: str) -> tuple[str, str]:
+    """An argument written as ``NAME=VALUE``."""
     name, equals, value = text.partition("=")
     if not (name.strip() and equals):
         raise argparse.ArgumentTypeError(f"write it as NAME=VALUE; got {text!r}")
@@ -40,7 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser, *, observed: bool = True) -> 
     add("--target", metavar="COL", help="where the drift points; without it, responses are errors")
     add("--source", dest="sources", metavar="COL", help="another stimulus; may be repeated", **many)
     add("--missing", metavar="[COL=]VALUE", help="marks an empty cell, such as -999", **many)
-    add("--where", type=_assignment, metavar="COL=VALUE", help="use only these trials", **many)
+    add("--where", type=assignment, metavar="COL=VALUE", help="use only these trials", **many)
 
     add = parser.add_argument_group("response space (a ring of period 2pi by default)").add_argument
     add("--period", metavar="P", help="180, 360, pi or 2pi; twice for a torus", **many)
@@ -63,7 +64,7 @@ def add_arguments(parser: argparse.ArgumentParser, *, observed: bool = True) -> 
     add(
         "--feature",
         dest="features",
-        type=_assignment,
+        type=assignment,
         metavar="NAME=COL,COL,...",
         help="a column for each alternative; may be repeated",
         **many,
@@ -82,10 +83,11 @@ def add_arguments(parser: argparse.ArgumentParser, *, observed: bool = True) -> 
 
     add = parser.add_argument_group("parameters").add_argument
     add("--formula", dest="formulas", metavar="'NAME ~ TERMS'", help="may be repeated", **many)
-    add("--fix", type=_assignment, metavar="NAME=VALUE", help="such as lapse=0", **many)
+    add("--fix", type=assignment, metavar="NAME=VALUE", help="such as lapse=0", **many)
 
 
-def _once_each(pairs: list[tuple[str, str]], option: str) -> dict[str, str]:
+def once_each(pairs: list[tuple[str, str]], option: str) -> dict[str, str]:
+    """The assignments given to `option`, of which no two may share a name."""
     names = [name for name, _ in pairs]
     if twice := [name for name in names if names.count(name) > 1]:
         raise InputError(f"{twice[0]!r} is given to {option} twice.")
@@ -101,7 +103,7 @@ def keywords(arguments: dict[str, Any]) -> dict[str, Any]:
         options.setdefault("where", {}).setdefault(name, []).append(value)
     for name, option in (("fix", "--fix"), ("features", "--feature")):
         if name in options:
-            options[name] = _once_each(options[name], option)
+            options[name] = once_each(options[name], option)
     measured = [options.pop(name, None) for name in ("matrix", "matrix_kind", "continuum")]
     if any(measured):
         shaping = {

@@ -4,10 +4,12 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from gsrjax.study.cells import folded, label, to_numbers
 from gsrjax.study.errors import InputError, listing
 from gsrjax.study.options import Options
-from gsrjax.study.table import Table, as_list, label
+from gsrjax.study.table import Table, as_list
 
 VALUE = "value"
 
@@ -19,9 +21,22 @@ def listed(names: Any) -> list[str]:
     ]
 
 
+def named(table: Table, column: str, alternatives: list[str]) -> np.ndarray:
+    """From a column of the alternatives' names, the index of each; NaN if there is none."""
+    labels, codes = table.text(column)
+    indices = np.full(len(labels), np.nan)
+    for spelling in (list, to_numbers, lambda names: [folded(name) for name in names]):
+        own = pd.Series(range(len(alternatives)), spelling(alternatives))  # 2.0 is 2, and Left left
+        own = own[own.index.notna() & ~own.index.duplicated(keep=False)]
+        indices = np.where(np.isnan(indices), own.reindex(spelling(labels)), indices)
+    unknown = np.isnan(indices[codes]) & ~table.absent(column)
+    table.refuse(column, unknown, f"is not one of the alternatives: {listing(alternatives)}.")
+    return indices[codes]
+
+
 def chosen(table: Table, columns: list[str]) -> np.ndarray:
     """From a 0-or-1 column for each alternative, the index of the one chosen; NaN if none is."""
-    marks = np.stack([np.nan_to_num(table.numbers(name)) for name in columns], 1)
+    marks = np.stack([np.nan_to_num(table.numbers(name, truths=True)) for name in columns], 1)
     for name, own in zip(columns, marks.T, strict=True):
         table.refuse(name, (own != 0) & (own != 1), "is not 0 or 1, as a mark of a choice must be.")
     for name, own in zip(columns, marks.T, strict=True):

@@ -11,13 +11,17 @@ from gsrjax.spaces import FiniteSet
 from gsrjax.spaces.axes import AbstractAxis, Segment
 from gsrjax.study import geometry as geometries
 from gsrjax.study import units
-from gsrjax.study.alternatives import chosen, feature_columns
+from gsrjax.study.alternatives import chosen, feature_columns, named
+from gsrjax.study.cells import label
 from gsrjax.study.errors import InputError, listing
 from gsrjax.study.formulas import Formula
 from gsrjax.study.options import Columns, Options
-from gsrjax.study.table import Data, Table, as_list, label
+from gsrjax.study.reading import Data
+from gsrjax.study.table import Table, as_list
 
 EVERYONE = "all"
+_JSPSYCH = ("trial_type", "trial_index", "time_elapsed")
+_PLACEHOLDER_RT = 60.0  # longer than any non-decision time that is really in seconds
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +54,8 @@ class Dataset:
     """How many cells of each column were read as missing because of the `missing` option."""
     step: float | None
     """The step to which responses were rounded, on a coarse scale."""
+    notes: Sequence[str] = ()
+    """Choices made in reading the table, such as which sheet, in plain words."""
 
     @property
     def axes(self) -> tuple[AbstractAxis, ...]:
@@ -63,25 +69,25 @@ class Dataset:
     @property
     def alternatives(self) -> list[str]:
         """The names of a finite set's alternatives; none on a continuum."""
-        return _alternatives(self.geometry)
+        return alternatives_of(self.geometry)
 
 
-def _alternatives(geometry: geometries.Geometry) -> list[str]:
+def alternatives_of(geometry: geometries.Geometry) -> list[str]:
     if not isinstance(geometry, FiniteSet):
         return []
     return [label(name) for name in geometry.labels or range(geometry.size)]
 
 
-def _names(table: Table, columns: Columns) -> list[str]:
+def column_names(table: Table, columns: Columns) -> list[str]:
     """One column, or several given as a sequence or as ``"x,y"``."""
-    if isinstance(columns, str) and "," in columns and columns not in table.frame:
+    if isinstance(columns, str) and "," in columns and columns not in table:
         columns = columns.split(",")
     return [table.column(name) for name in as_list(columns)]
 
 
 def _located(table: Table, names: list[str], geometry: geometries.Geometry) -> np.ndarray:
     """The columns' values as places in the space; NaN where missing."""
-    axes, alternatives = geometries.axes_of(geometry), _alternatives(geometry)
+    axes, alternatives = geometries.axes_of(geometry), alternatives_of(geometry)
     if len(names) == len(alternatives):
         return chosen(table, names)
     if len(names) != max(len(axes), 1):
@@ -92,13 +98,7 @@ def _located(table: Table, names: list[str], geometry: geometries.Geometry) -> n
     if axes:
         values = [units.check_values(table, n, axis) for n, axis in zip(names, axes, strict=True)]
         return values[0] if len(axes) == 1 else np.stack(values, -1)
-    labels = pd.Series(table.labels(names[0]))
-    known = {name: float(index) for index, name in enumerate(alternatives)}
-    as_numbers = pd.to_numeric(labels, errors="coerce").astype(float).map(label)  # 2.0 is 2
-    indices = labels.map(known).fillna(as_numbers.map(known)).to_numpy(float)
-    unknown = np.isnan(indices) & (labels != "").to_numpy()
-    table.refuse(names[0], unknown, f"is not one of the alternatives: {listing(alternatives)}.")
-    return indices
+    return named(table, names[0], alternatives)
 
 
 def _window(options: Options) -> tuple[float, float] | None:
@@ -120,94 +120,153 @@ def load(data: Data, options: Options, formulas: Sequence[Formula]) -> Dataset:
     """Select, check and convert the trials. Every row left out is counted, with its reason."""
     wanted = [part for name in as_list(options.response) for part in str(name).split(",")]
     table = Table(data, [*wanted, options.rt], options.missing)
-    response = _names(table, options.response)
-    target = [] if options.target is None else _names(table, options.target)
-    sources = [_names(table, source) for source in as_list(options.sources)]
-    predictors = list(dict.fromkeys(name for formula in formulas for name in formula.columns))
-    coded = {name for formula in formulas for name in formula.coded}
-    if len({source[0] for source in sources}) < len(sources):
-        raise InputError("A column is given as a --source twice.")
-    geometry = geometries.from_options(options, response)
-
-    swaps = [_names(table, columns) for columns in as_list(options.swaps)]
-    covariates = [table.column(name) for name in as_list(options.swap_covariates)]
-    start = [] if options.start is None else _names(table, options.start)
-    if covariates and len(covariates) != len(swaps):
-        raise InputError("Give one --swap-covariate for each --swap, in the same order.")
-    window = _window(options)
-    features = feature_columns(table, options, len(_alternatives(geometry)))
-
-    def missing(names: list[str]) -> np.ndarray:
-        return np.isnan(_located(table, names, geometry)).reshape(len(table), -1).any(1)
-
-    def censored() -> np.ndarray:
-        times = table.numbers(options.rt)
-        return ~(times < options.deadline) if options.deadline else np.zeros(len(table), bool)
-
+    response = column_names(table, options.response)
+    geometry, window = geometries.from_options(options, response), _window(options)
+    table.drop_extra_rows()
     table.keep_where(options.where or {})
-    table.drop(missing(response) & ~censored(), f"{' or '.join(response)} is missing")
-    if target:
-        table.drop(missing(target), f"{' or '.join(target)} is missing")
-    table.drop(np.isnan(table.numbers(options.rt)) & ~censored(), f"{options.rt} is missing")
-    if censored().all() or (options.deadline or 0) > 50 * np.nanmax(table.numbers(options.rt)):
-        raise InputError(
-            f"The deadline is far from all times. Give it in the unit of {options.rt!r}."
-        )
+    _keep_trials(table, options, response, geometry)
     if window and options.truncate is not None:
         times = table.numbers(options.rt)
         outside = (times < window[0]) | (times > window[1])
         table.drop(outside, f"{options.rt} is outside {window[0]:g} to {window[1]:g}")
-    if options.participant is not None:
-        table.drop(table.labels(options.participant) == "", f"{options.participant} is missing")
-    for name in (name for names in features.values() for name in names):
-        table.drop(np.isnan(table.numbers(name)), f"{name} is missing")
-    for name in predictors:
-        table.drop(table.variable(name, name in coded).isna().to_numpy(), f"{name} is missing")
-
-    for index, axis in enumerate(geometries.axes_of(geometry)):
-        if axis.periodic:
-            angles = {
-                names[index]: units.check_values(table, names[index], axis)
-                for names in (response, target, start, *sources, *swaps)
-                if names
-            }
-            units.check_period(angles, axis, (options.period, options.space) != (None, None))
-    for names, name in zip(swaps, covariates, strict=False):
-        table.refuse(
-            name,
-            np.isnan(table.numbers(name)) & ~missing(names),
-            f"is missing where {names[0]} is not.",
-        )
     second = units.second(table, options.rt, options.rt_unit)
-    late, answers = censored(), _located(table, response, geometry).copy()
+    dataset = planned(table, options, formulas, response, second, observed=True)
+
+    late, answers = _censored(table, options), _located(table, response, geometry).copy()
     answers[late] = np.nan
-    step, axes = None, geometries.axes_of(geometry)
+    step, axes = None, dataset.axes
     if len(axes) == 1 and isinstance(axes[0], Segment) and options.model == "gsr":
         stated = options.resolution is not None or options.space is not None
         step = units.marks(answers, axes[0], stated)
         if step and not stated:
-            geometry = geometries.from_options(
-                dataclasses.replace(options, resolution=step), response
+            coarse = dataclasses.replace(options, resolution=step)
+            geometry = geometries.from_options(coarse, response)
+    rt = np.where(late, options.deadline or 0, table.numbers(options.rt)) / second
+    return dataclasses.replace(dataset, geometry=geometry, response=answers, rt=rt, step=step)
+
+
+def _censored(table: Table, options: Options) -> np.ndarray:
+    if not options.deadline:
+        return np.zeros(len(table), bool)
+    return ~(table.numbers(options.rt) < options.deadline)
+
+
+def _drop_absent(
+    table: Table, names: list[str], geometry: geometries.Geometry, spared: np.ndarray | bool = False
+) -> None:
+    """Leave out the rows that lack a place, without yet asking what the others hold."""
+    alternatives = alternatives_of(geometry)
+    if len(names) == len(alternatives):
+        absent = np.isnan(chosen(table, names))
+    else:
+        absent = np.any([table.absent(name, but=alternatives) for name in names], 0)
+    table.drop(absent & ~np.asarray(spared), f"{' or '.join(names)} is missing")
+
+
+def _keep_trials(
+    table: Table, options: Options, response: list[str], geometry: geometries.Geometry
+) -> None:
+    """Leave out the rows that are not whole trials, such as an experiment's instruction screens."""
+    _drop_absent(table, response, geometry, spared=_censored(table, options))
+    if options.target is not None:
+        _drop_absent(table, column_names(table, options.target), geometry)
+    if not options.deadline:
+        table.drop(table.absent(options.rt), f"{options.rt} is missing")
+    picked = [table.column(name) for name in options.where or {}]
+    if all(name in table for name in _JSPSYCH) and table.column("trial_type") not in picked:
+        kinds = table.levels("trial_type")
+        if len(kinds) > 1:
+            raise InputError(
+                f"These rows come from several of jsPsych's plugins: {listing(kinds)}. Say which "
+                "are the trials, with --where trial_type=NAME for each."
             )
-    everyone = np.full(len(table), EVERYONE, object)
+    if options.deadline:
+        times = table.numbers(options.rt)
+        if _censored(table, options).all() or options.deadline > 50 * np.nanmax(times):
+            raise InputError(
+                f"The deadline is far from all times. Give it in the unit of {options.rt!r}."
+            )
+
+
+def planned(
+    table: Table,
+    options: Options,
+    formulas: Sequence[Formula],
+    response: list[str],
+    second: float,
+    observed: bool = False,
+) -> Dataset:
+    """The trials' design: all but their outcomes, for which there are placeholders.
+
+    Parameters
+    ----------
+    response
+        The names of the response's columns, which the table has if they were `observed`.
+    second
+        How many of the table's units of time make a second.
+    """
+    geometry, window = geometries.from_options(options, response), _window(options)
+    axes = geometries.axes_of(geometry)
+    target, start = (
+        [] if columns is None else column_names(table, columns)
+        for columns in (options.target, options.start)
+    )
+    sources, swaps = (
+        [column_names(table, columns) for columns in as_list(stimuli)]
+        for stimuli in (options.sources, options.swaps)
+    )
+    covariates = [table.column(name) for name in as_list(options.swap_covariates)]
+    features = feature_columns(table, options, len(alternatives_of(geometry)))
+    predictors = list(dict.fromkeys(name for formula in formulas for name in formula.columns))
+    coded = {name for formula in formulas for name in formula.coded}
+    if len({source[0] for source in sources}) < len(sources):
+        raise InputError("A column is given as a --source twice.")
+    if covariates and len(covariates) != len(swaps):
+        raise InputError("Give one --swap-covariate for each --swap, in the same order.")
+
+    if target:
+        _drop_absent(table, target, geometry)
+    people = [] if options.participant is None else [options.participant]
+    for name in people:
+        table.drop(table.labels(name) == "", f"{name} is missing")
+    for name in (name for names in features.values() for name in names):
+        table.drop(table.absent(name), f"{name} is missing")
+    for name in predictors:
+        table.drop(table.variable(name, name in coded).isna().to_numpy(), f"{name} is missing")
+    variables = {name: table.variable(name, name in coded) for name in predictors}
+    for name in (*people, *(n for n, values in variables.items() if values.dtype == "category")):
+        table.note_doubtful_labels(name)
+
+    def located(names: list[str]) -> np.ndarray:
+        return _located(table, names, geometry)
+
+    roles = (response if observed else [], target, start, *sources, *swaps)
+    places = {tuple(names): located(names).reshape(len(table), -1) for names in roles if names}
+    for index, axis in enumerate(axes):
+        if axis.periodic and places:
+            angles = {names[index]: values[:, index] for names, values in places.items()}
+            units.check_period(angles, axis, (options.period, options.space) != (None, None))
+    for names, name in zip(swaps, covariates, strict=False):
+        lacking = np.isnan(table.numbers(name)) & ~np.isnan(places[tuple(names)]).any(1)
+        table.refuse(name, lacking, f"is missing where {names[0]} is not.")
+    corner = np.squeeze([axis.low for axis in axes] or 0)
     return Dataset(
         geometry=geometry,
         columns=response,
-        row=table.frame.index.to_numpy(),
-        participant=everyone if options.participant is None else table.labels(options.participant),
-        response=answers,
-        rt=np.where(late, options.deadline or 0, table.numbers(options.rt)) / second,
-        target=_located(table, target, geometry) if target else None,
-        sources={names[0]: _located(table, names, geometry) for names in sources},
+        row=table.index.to_numpy(),
+        participant=table.labels(people[0]) if people else np.full(len(table), EVERYONE, object),
+        response=np.full((len(table), *corner.shape), corner, float),
+        rt=np.full(len(table), _PLACEHOLDER_RT),
+        target=located(target) if target else None,
+        sources={names[0]: located(names) for names in sources},
         features={n: np.stack([table.numbers(c) for c in own], 1) for n, own in features.items()},
-        swaps=np.stack([_located(table, names, geometry) for names in swaps], 1) if swaps else None,
+        swaps=np.stack([located(names) for names in swaps], 1) if swaps else None,
         swap_covariates=np.stack([table.numbers(n) for n in covariates], 1) if covariates else None,
-        start=_located(table, start, geometry) if start else None,
+        start=located(start) if start else None,
         window=window and (window[0] / second, window[1] / second),
-        variables=pd.DataFrame(
-            {n: table.variable(n, n in coded) for n in predictors}, pd.RangeIndex(len(table))
-        ),
+        variables=pd.DataFrame(variables, pd.RangeIndex(len(table))),
         left_out=table.left_out,
         marked=table.marked,
-        step=step,
+        step=None,
+        notes=table.notes,
     )

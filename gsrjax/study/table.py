@@ -1,23 +1,26 @@
-"""A table of trials: finding its columns, and reading them as numbers or labels."""
+"""A table of trials: finding its columns, and keeping count of the rows left out."""
 
-import os
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
-from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from gsrjax.study.cells import NO_NUMBER, Cells, folded, label, to_numbers
 from gsrjax.study.errors import InputError, listing, suggestion
-from gsrjax.study.reading import read_cells
+from gsrjax.study.reading import Data, Source, read
 
 IF_A_GAP = "If it marks a gap, give --missing COLUMN=VALUE."
-MAX_ROWS = 20_000_000
-_EMPTY = ["", "na", "n/a", "#n/a", "nan", "<na>", "none", "null", "undefined", "[]"]
-_THOUSANDS = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"
-
-Data: TypeAlias = pd.DataFrame | str | os.PathLike[str]
+_SUMMARY = r"((grand|sub) ?)?(totals?|sum|means?|average|median|sd|std|stdev|min|max|count):?"
+_FOOTER_ROWS = 10
+_GROUPED = "may hold a thousands separator. Save the column without such separators."
+_FAULTS = {
+    r"\d{4}-\d\d-\d\d": "is a date. A spreadsheet may have made it from a number such as 1.5.",
+    r"-?\d{1,3}([.,'\s]\d{3})+([.,]\d+)?$": _GROUPED,
+    "": f"is not a finite number. {IF_A_GAP} To leave rows out, give --where.",
+}
 
 
 def as_list(value: Any) -> list[Any]:
@@ -25,13 +28,6 @@ def as_list(value: Any) -> list[Any]:
     if value is None:
         return []
     return list(value) if isinstance(value, list | tuple | set | np.ndarray) else [value]
-
-
-def label(value: Any) -> str:
-    """A value as text, with 3.0 as 3."""
-    if isinstance(value, float):
-        return str(int(value)) if value.is_integer() else f"{value:.12g}"
-    return str(value).strip()
 
 
 def natural_order(text: str) -> list[tuple[float, str]]:
@@ -46,21 +42,20 @@ def natural_order(text: str) -> list[tuple[float, str]]:
 class Table:
     """The rows still in use, with a count of those left out and why."""
 
-    def __init__(self, data: Data, wanted: Sequence[str], missing: Any = None) -> None:
-        if isinstance(data, str | os.PathLike):
-            self.frame, self.row_word = read_cells(Path(data), wanted), "row"
-        elif isinstance(data, pd.DataFrame):
-            self.frame, self.row_word = data.rename(columns=lambda c: str(c).strip()), "index"
-        else:
-            raise InputError(
-                f"data must be a pandas DataFrame or a path; got {type(data).__name__}."
-            )
-        if not 0 < len(self.frame) <= MAX_ROWS:
-            raise InputError(f"The table has {len(self.frame):,} rows; 1 to {MAX_ROWS:,} will do.")
+    def __init__(
+        self, data: Data | Source, wanted: Sequence[str] = (), missing: Any = None
+    ) -> None:
+        self._source = data if isinstance(data, Source) else read(data, wanted)
+        self._rows = np.arange(len(self._source.frame))
+        self._read: dict[str, Cells] = {}
         self._markers = self._by_column(missing)
         self.marked: dict[str, int] = {}
         """How many cells of each column in use held a marker for missing."""
         self.left_out: dict[str, int] = {}
+        self.notes: list[str] = []
+        """Choices made in reading the table that its owner should know of."""
+        if self._source.sheet is not None:
+            self.notes.append(f"Read the sheet {self._source.sheet!r}.")
 
     def _by_column(self, missing: Any) -> list[tuple[str | None, str]]:
         """Each marker of a missing value, after its column, or `None` if it holds for all."""
@@ -71,24 +66,32 @@ class Table:
         parts = [label(marker).rpartition("=") for marker in as_list(missing)]
         return [(self.column(name) if name else None, value) for name, _, value in parts]
 
-    def _missing(self, name: str) -> pd.Series:
-        own = self.column(name)
-        return pd.Series(
-            [value for column, value in self._markers if column in (None, own)], dtype=object
-        )
-
-    def _count_marked(self, name: str, marked: np.ndarray) -> None:
-        if marked.any():
-            self.marked[self.column(name)] = int(marked.sum())
-
     def __len__(self) -> int:
-        return len(self.frame)
+        return len(self._rows)
+
+    def __contains__(self, name: str) -> bool:
+        return folded(name) in map(folded, self._source.frame.columns)
+
+    @property
+    def index(self) -> pd.Index:
+        """Each row's number in the file, or its index in the data frame."""
+        return self._source.frame.index[self._rows]
+
+    @property
+    def source(self) -> Source:
+        """The rows in use, as they were given."""
+        return self._source._replace(frame=self._source.frame.iloc[self._rows])
+
+    @property
+    def columns_read(self) -> list[str]:
+        """The columns whose cells have been asked for."""
+        return list(self._read)
 
     def column(self, name: str) -> str:
         """The column's own spelling. Letter case matters only where two columns differ by it."""
-        name, columns = str(name).strip(), list(self.frame.columns)
+        name, columns = label(name), list(self._source.frame.columns)
         matches = [c for c in columns if c == name] or [
-            c for c in columns if c.casefold() == name.casefold()
+            c for c in columns if folded(c) == folded(name)
         ]
         if not matches:
             raise InputError(f"The table has no column {name!r}. {suggestion(name, columns)}")
@@ -96,77 +99,104 @@ class Table:
             raise InputError(f"The table has {len(matches)} columns named {name!r}. Rename one.")
         return matches[0]
 
+    def _cells(self, name: str) -> tuple[Cells, np.ndarray]:
+        """The column's different values, and which of them each row in use holds."""
+        own = self.column(name)
+        if own not in self._read:
+            markers = [value for column, value in self._markers if column in (None, own)]
+            self._read[own] = Cells(self._source.frame[own], markers)
+            if self._source.sheet is not None and (self._read[own].text == "").all():
+                raise InputError(
+                    f"Column {name!r} is empty. If it holds formulas, their results were never "
+                    "stored: open the file in a spreadsheet program, and save it."
+                )
+        cells = self._read[own]
+        codes = cells.codes[self._rows]
+        if count := int(cells.marked[codes].sum()):
+            self.marked[own] = count
+        return cells, codes
+
     def refuse(self, name: str, bad: np.ndarray, fault: str) -> None:
         """Raise if any row is `bad`, naming the first."""
         if bad.any():
             first, more = int(np.argmax(bad)), int(bad.sum()) - 1
-            cell = label(self.frame[self.column(name)].iloc[first])
+            cell = label(self._source.frame[self.column(name)].iloc[self._rows[first]])
+            cell = cell if len(cell) <= 60 else f"{cell[:57]}..."
             others = f" (as do {more:,} more)" if more else ""
-            place = f"{self.row_word} {self.frame.index[first]}"
+            place = f"{self._source.row_word} {self.index[first]}"
             raise InputError(f"Column {name!r}, {place}, holds {cell!r}{others}, which {fault}")
 
-    def _cells(self, name: str) -> tuple[pd.Series, np.ndarray]:
-        """The column's different cells as text, empty where missing, and each row's among them."""
-        codes, values = pd.factorize(self.frame[self.column(name)], use_na_sentinel=False)
-        text = pd.Series(["" if pd.isna(v) else label(v) for v in values.tolist()], dtype=object)
-        markers = self._missing(name)
-        absent = text.isin(markers) | _to_numbers(text).isin(_to_numbers(markers).dropna())
-        self._count_marked(name, absent.to_numpy()[codes])
-        return text.mask(absent, ""), codes
+    def absent(self, name: str, but: Sequence[str] = ()) -> np.ndarray:
+        """Which rows are empty, or hold a marker or any word for nothing `but` those given."""
+        cells, codes = self._cells(name)
+        if not but:
+            return cells.missing[codes]
+        meant = cells.text.str.lower().isin([word.lower() for word in but]).to_numpy(bool)
+        return (cells.marked | cells.missing & ~meant)[codes]
+
+    def text(self, name: str) -> tuple[list[str], np.ndarray]:
+        """The column's different cells, empty where marked missing, and each row's among them."""
+        cells, codes = self._cells(name)
+        used, codes = np.unique(codes, return_inverse=True)
+        return cells.text.mask(cells.marked, "").iloc[used].tolist(), codes
 
     def labels(self, name: str) -> np.ndarray:
         """The column as text; empty where missing. A label such as ``none`` is kept."""
-        text, codes = self._cells(name)
-        return text.mask(text.isin(["NA", "NaN", "nan", "#N/A"]), "").to_numpy()[codes]
+        cells, codes = self._cells(name)
+        return cells.labels[codes]
 
-    def _parsed(self, name: str) -> tuple[np.ndarray, np.ndarray]:
-        """The column as numbers, NaN where missing, and which cells are not numbers."""
-        column = self.frame[self.column(name)]
-        if pd.api.types.is_numeric_dtype(column):
-            numbers = column.to_numpy(float, na_value=np.nan)
-            marked = np.isin(numbers, _to_numbers(self._missing(name)))
-            self._count_marked(name, marked)
-            return np.where(marked, np.nan, numbers), np.isinf(numbers)
-        text, codes = self._cells(name)
-        values = _to_numbers(text)
-        unread = ~np.isfinite(values) & ~text.str.casefold().isin(_EMPTY)
-        if not unread.any():
-            self._refuse_ambiguous(name, text[values.notna()], codes)
-        return values.to_numpy(float)[codes], unread.to_numpy(bool)[codes]
+    def numbers(self, name: str, truths: bool = False) -> np.ndarray:
+        """The column as numbers; NaN where missing. With `truths`, ``TRUE`` is 1."""
+        cells, codes = self._cells(name)
+        values, unread = cells.numbers, cells.unread
+        if truths and unread.any():
+            values = np.where(unread, to_numbers(cells.text, truths), values)
+            unread = unread & ~np.isfinite(values)
+        if unread[codes].any():
+            first = cells.text.iloc[codes[unread[codes].argmax()]]
+            fault = next(text for form, text in _FAULTS.items() if re.match(form, first))
+            self.refuse(name, unread[codes], fault)
+        used = np.bincount(codes, minlength=len(values)) > 0
+        self.refuse(name, cells.ambiguous(used)[codes], _GROUPED)
+        return values[codes]
 
-    def _refuse_ambiguous(self, name: str, text: pd.Series, codes: np.ndarray) -> None:
-        """Refuse ``1,234`` or ``1.234`` where the other cells suggest that it means 1234."""
-        commas, points = (text[text.str.contains(mark, regex=False)] for mark in ",.")
-        fault = "may hold a thousands separator. Save the column without such separators."
-        if len(commas) and len(points):
-            self.refuse(name, np.isin(codes, commas.index), fault)
-        marked = commas if len(commas) else points
-        if len(marked) and marked.str.fullmatch(_THOUSANDS).all():
-            plain = _to_numbers(text.drop(marked.index)).abs()
-            if len(plain) and plain.median() >= 100 and plain.max() < 1000:
-                self.refuse(name, np.isin(codes, marked.index), fault)
-
-    def numbers(self, name: str) -> np.ndarray:
-        """The column as numbers; NaN where missing."""
-        values, unread = self._parsed(name)
-        self.refuse(name, unread, f"is not a finite number. {IF_A_GAP}")
-        return values
+    def levels(self, name: str) -> list[str]:
+        """The column's different labels, in natural order."""
+        cells, codes = self._cells(name)
+        return sorted(set(cells.labels[np.unique(codes)]) - {""}, key=natural_order)
 
     def variable(self, name: str, coded: bool) -> pd.Series:
         """The column as numbers if it holds them, else as categories in natural order.
 
         A `coded` column is text too if numbers would lose a level, as with ``1.1`` and ``1.10``.
         """
-        values, unread = self._parsed(name)
-        levels = sorted(set(self.labels(name)) - {""}, key=natural_order) if coded else []
-        if not unread.any() and len(levels) <= len(np.unique(values[~np.isnan(values)])):
+        cells, codes = self._cells(name)
+        values, unread = cells.numbers[codes], cells.unread[codes]
+        distinct = len(pd.unique(values[np.isfinite(values)]))
+        if not unread.any() and not (coded and len(self.levels(name)) > distinct):
+            values = self.numbers(name)
             whole = np.all((values == np.round(values)) & (np.abs(values) < 2**53))
             return pd.Series(values.astype(int) if whole else values)
-        if len(np.unique(values[np.isfinite(values)])) > 12 and unread.mean() < 0.5:
+        if distinct > 12 and unread.mean() < 0.5:
             self.numbers(name)  # a number column with a stray word is not a list of conditions
-        labels = self.labels(name)
-        levels = sorted(set(labels) - {""}, key=natural_order)
-        return pd.Series(pd.Categorical(pd.Series(labels).mask(labels == ""), levels, ordered=True))
+        labels = pd.Series(self.labels(name))
+        return pd.Series(pd.Categorical(labels.mask(labels == ""), self.levels(name), ordered=True))
+
+    def note_doubtful_labels(self, name: str) -> None:
+        """Say which labels are kept although they may be a gap, or another's misspelling."""
+        levels = self.levels(name)
+        alike: dict[str, list[str]] = {}
+        for level, number in zip(levels, to_numbers(levels), strict=True):
+            short = np.isfinite(number) and len(level) < 15
+            word = folded(unicodedata.normalize("NFKC", level)).rstrip(".")
+            alike.setdefault(repr(number) if short else word, []).append(level)
+        if groups := [" and ".join(map(repr, same)) for same in alike.values() if len(same) > 1]:
+            self.notes.append(f"In {name}, these count as different labels: {listing(groups, 5)}.")
+        self.notes += [
+            f"In {name}, {level!r} is a label. If it is a gap, give --missing {name}={level}."
+            for level in levels
+            if folded(level) in NO_NUMBER
+        ]
 
     def drop(self, rows: np.ndarray, reason: str) -> None:
         """Leave `rows` out, and count them."""
@@ -174,28 +204,41 @@ class Table:
             raise InputError(f"No trials are left: in all {len(self):,} remaining, {reason}.")
         if rows.any():
             self.left_out[reason] = self.left_out.get(reason, 0) + int(rows.sum())
-            self.frame = self.frame[~rows]
+            self._rows = self._rows[~rows]
+
+    def drop_extra_rows(self) -> None:
+        """Leave out a file's repeated headers, and totals or means at its foot."""
+        frame = self._source.frame
+        if self._source.row_word != "row":
+            return
+        same = self._rows
+        for index in range(frame.shape[1] - 1, -1, -1):
+            cells = frame.iloc[same, index]
+            if pd.api.types.is_numeric_dtype(cells):
+                return
+            text = cells.astype("string").str.strip('\ufeff" ').fillna("")
+            same = same[(text == frame.columns[index]).to_numpy(bool)]
+        self.drop(np.isin(self._rows, same), "the header is repeated")
+        summaries = []
+        for row in self._rows[-_FOOTER_ROWS:]:
+            for index, cell in enumerate(frame.iloc[row]):
+                if isinstance(cell, str) and re.fullmatch(_SUMMARY, folded(cell)):
+                    column = frame.iloc[:, index]  # a condition called "mean" comes more often
+                    summaries += [row] if (column == cell).sum() == 1 else []
+        self.drop(np.isin(self._rows, summaries), "a total or a mean stands in place of a trial")
 
     def keep_where(self, conditions: Mapping[str, Any]) -> None:
         """Keep the rows in which each named column has its value, or one of its values."""
         for name, wanted in conditions.items():
-            text, codes = self._cells(name)
-            options = pd.Series([label(value) for value in as_list(wanted)], dtype=object)
+            text, codes = self.text(name)
+            options = [label(value) for value in as_list(wanted)]
             keep = np.zeros(len(text), bool)
-            for option, number in zip(options, _to_numbers(options, truths=True), strict=True):
-                match = text == option
-                match = match if match.any() else _to_numbers(text, truths=True) == number
-                match = match if match.any() else text.str.casefold() == option.casefold()
+            for option, number in zip(options, to_numbers(options, truths=True), strict=True):
+                match = np.array([cell == option for cell in text])
+                match = match if match.any() else to_numbers(text, truths=True) == number
+                match = match if match.any() else np.equal([*map(folded, text)], folded(option))
                 if not match.any():
-                    found = listing(sorted(text.unique().tolist(), key=natural_order), 12)
+                    found = listing(sorted(set(text), key=natural_order), 12)
                     raise InputError(f"No trial has {name} = {option!r}. Its values are: {found}.")
-                keep |= match.to_numpy(bool)
+                keep |= match
             self.drop(~keep[codes], f"{name} is not {' or '.join(options)}")
-
-
-def _to_numbers(text: pd.Series, truths: bool = False) -> pd.Series:
-    """Text as numbers, with a decimal point or comma; NaN where it is neither."""
-    plain = text.astype(str).str.replace(",", ".").str.replace("\u2212", "-")
-    if truths:
-        plain = plain.str.casefold().replace({"true": "1", "false": "0"})
-    return pd.to_numeric(plain, errors="coerce").astype(float)

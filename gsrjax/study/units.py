@@ -24,10 +24,15 @@ def period(value: float | str) -> float:
     return number
 
 
-def second(table: Table, column: str, unit: str | None) -> float:
-    """How many of the column's units make a second. With no `unit`, it must look like seconds."""
+def per_second(unit: str | None) -> float:
+    """How many of `unit` make a second."""
     if unit not in (None, "s", "ms"):
         raise InputError(f"--rt-unit must be s or ms; got {unit!r}.")
+    return 1000.0 if unit == "ms" else 1.0
+
+
+def second(table: Table, column: str, unit: str | None) -> float:
+    """How many of the column's units make a second. With no `unit`, it must look like seconds."""
     times = table.numbers(column)
     table.refuse(column, times <= 0, f"is not a positive time. {IF_A_GAP}")
     median = np.nanmedian(times)
@@ -41,7 +46,7 @@ def second(table: Table, column: str, unit: str | None) -> float:
             f"Column {column!r} has a median of {median:g}, which is too fast for milliseconds. "
             "Give --rt-unit s."
         )
-    return 1000.0 if unit == "ms" else 1.0
+    return per_second(unit)
 
 
 def check_values(table: Table, column: str, axis: AbstractAxis) -> np.ndarray:
@@ -51,6 +56,12 @@ def check_values(table: Table, column: str, axis: AbstractAxis) -> np.ndarray:
     if not axis.periodic:
         fault = f"lies outside the range, {axis.domain}. Change --range. {IF_A_GAP}"
         table.refuse(column, present & ~axis.contains(values), fault)  # type: ignore[arg-type]
+        shares = values[present]
+        if axis.span >= 50 and np.all((shares >= 0) & (shares <= 1)) and len(np.unique(shares)) > 5:
+            raise InputError(
+                f"All of {column!r} lies between 0 and 1, but the range is {axis.domain}. If they "
+                "are proportions, as a spreadsheet's percentages are, give --range 0 1."
+            )
         return values
     table.refuse(
         column,

@@ -1,0 +1,38 @@
+"""Writing results so that users' text stays text, and earlier results survive a failure."""
+
+import re
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+
+def _as_text(value: Any) -> Any:
+    """A label that a spreadsheet would run as a formula gets a leading apostrophe."""
+    if isinstance(value, str) and re.match(r"[=+\-@\t\r]", value):
+        return value if re.fullmatch(r"-\d+(\.\d+)?([eE][-+]?\d+)?", value) else f"'{value}"
+    return value
+
+
+def csv_text(table: pd.DataFrame) -> str:
+    """`table` as CSV that is safe to open in a spreadsheet."""
+    safe = table.rename(columns=_as_text)
+    for index, dtype in enumerate(table.dtypes):
+        if not pd.api.types.is_numeric_dtype(dtype):
+            cells = [_as_text(cell) for cell in table.iloc[:, index].tolist()]
+            safe.isetitem(index, pd.array(cells, dtype=object))
+    return safe.to_csv(index=False, lineterminator="\n")
+
+
+def replace_files(folder: Path, contents: Mapping[str, str | bytes]) -> None:
+    """Write each named file to `folder`. None is replaced until all are complete."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".unfinished-", dir=folder) as scratch:
+        for name, content in contents.items():
+            Path(scratch, name).write_bytes(
+                content.encode() if isinstance(content, str) else content
+            )
+        for name in contents:
+            Path(scratch, name).replace(folder / name)
