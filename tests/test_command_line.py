@@ -93,7 +93,7 @@ def test_a_matrix_file_gives_a_finite_set(tmp_path):
     counts = pd.DataFrame(
         [[60, 20, 15, 5], [25, 55, 4, 16], [12, 6, 70, 12], [3, 14, 18, 65]], names, names
     )
-    counts.to_csv(tmp_path / "m.csv")
+    counts.to_excel(tmp_path / "m.xlsx", startrow=1, startcol=1)
     space, heard = gj.spaces.from_matrix(counts, "confusion"), np.arange(800) % 4
     drawn = gj.gsr(space, 1.5 * space.embed(heard), 1.5, ndt=0.3).sample(jax.random.key(0))
     columns = {
@@ -120,7 +120,7 @@ def test_a_matrix_file_gives_a_finite_set(tmp_path):
                 "fit",
                 f"{tmp_path}/t.csv",
                 *options,
-                f"--matrix={tmp_path}/m.csv",
+                f"--matrix={tmp_path}/m.xlsx",
                 f"--out={tmp_path}",
             ]
         )

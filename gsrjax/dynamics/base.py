@@ -79,6 +79,27 @@ class AbstractWalk(AbstractProcess):
             raise ValueError(f"timing must be 'fixed' or 'exponential'; got {self.timing!r}.")
 
 
+class AbstractVariant(AbstractProcess):
+    """A variation on another `diffusion`, which lends its dimensions, start and noise."""
+
+    diffusion: eqx.AbstractVar[AbstractDiffusion]
+
+    @property  # type: ignore[misc]
+    def dim(self) -> int:  # type: ignore[override]
+        return self.diffusion.dim
+
+    @property  # type: ignore[misc]
+    def start(self) -> Array | None:  # type: ignore[override]
+        return self.diffusion.start
+
+    @property  # type: ignore[misc]
+    def sigma(self) -> Array:  # type: ignore[override]
+        return self.diffusion.sigma
+
+    def start_box(self) -> tuple[State, State] | None:
+        return self.diffusion.start_box()
+
+
 def checked_drift(drift: ArrayLike) -> Float[Array, "*batch dim"]:
     """`drift` as an array of vectors."""
     array = _checks.finite("drift", drift)

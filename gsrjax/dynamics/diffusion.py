@@ -11,6 +11,7 @@ from gsrjax import _checks
 from gsrjax._parts import replace
 from gsrjax.dynamics.base import (
     AbstractDiffusion,
+    AbstractVariant,
     AbstractWalk,
     PerLane,
     State,
@@ -74,7 +75,7 @@ class Diffusion(AbstractDiffusion):
         return self.drift
 
 
-class DiscreteTime(AbstractWalk):
+class DiscreteTime(AbstractVariant, AbstractWalk):
     """A diffusion as the papers simulate it: in normal steps, and checked only after each.
 
     Paths that cross and come back within a step go unseen, so trials are slower than those of
@@ -101,23 +102,8 @@ class DiscreteTime(AbstractWalk):
         self.diffusion, self.timing = diffusion, timing
         self.step_time = _checks.positive("step_time", step_time)
 
-    @property  # type: ignore[misc]
-    def dim(self) -> int:  # type: ignore[override]
-        return self.diffusion.dim
-
-    @property  # type: ignore[misc]
-    def start(self) -> Array | None:  # type: ignore[override]
-        return self.diffusion.start
-
-    @property  # type: ignore[misc]
-    def sigma(self) -> Array:  # type: ignore[override]
-        return self.diffusion.sigma
-
     def drawn(self, key: PRNGKeyArray, lanes: int) -> Self:
         return replace(self, diffusion=self.diffusion.drawn(key, lanes))
-
-    def start_box(self) -> tuple[State, State] | None:
-        return self.diffusion.start_box()
 
     def shocks(self, key: PRNGKeyArray, steps: int, lanes: int) -> Array:
         return self.diffusion.shocks(key, steps, lanes)

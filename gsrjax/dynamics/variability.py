@@ -2,7 +2,6 @@
 
 from typing import ClassVar, Self
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -10,12 +9,12 @@ from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from gsrjax import _checks
 from gsrjax._parts import replace
-from gsrjax.dynamics.base import AbstractDiffusion, PerLane, State
+from gsrjax.dynamics.base import AbstractDiffusion, AbstractVariant, PerLane, State
 from gsrjax.dynamics.diffusion import Diffusion
 from gsrjax.special import noise
 
 
-class VariableDiffusion(AbstractDiffusion):
+class VariableDiffusion(AbstractVariant, AbstractDiffusion):
     """`diffusion`, with more kinds of variability than its own `drift_sd`. Variances add.
 
     Parameters
@@ -32,7 +31,6 @@ class VariableDiffusion(AbstractDiffusion):
     drift_root: Float[Array, "*#batch dim dim"] | None
     """A square root of the drift's further covariance."""
     start_range: Float[Array, "*#batch"] | None
-    dim: int = eqx.field(static=True)
     ranks: ClassVar[dict[str, int]] = {"drift_root": 2}
     steady: ClassVar[bool] = True
 
@@ -45,10 +43,9 @@ class VariableDiffusion(AbstractDiffusion):
         drift_cov: ArrayLike | None = None,
         start_range: ArrayLike = 0.0,
     ) -> None:
-        self.dim = diffusion.dim
         self.start_range = _checks.optional("start_range", start_range)
         if self.start_range is not None and diffusion.start is None:
-            diffusion = replace(diffusion, start=jnp.zeros(self.dim, self.start_range.dtype))
+            diffusion = replace(diffusion, start=jnp.zeros(diffusion.dim, self.start_range.dtype))
         self.diffusion = diffusion
         spreads = (
             _checks.optional("radial_sd", radial_sd),
@@ -57,14 +54,6 @@ class VariableDiffusion(AbstractDiffusion):
         given = None if drift_cov is None else _checked_covariance(drift_cov, self.dim)
         asked = any(part is not None for part in (*spreads, given))
         self.drift_root = _root(diffusion.drift, *spreads, given) if asked else None
-
-    @property  # type: ignore[misc]
-    def start(self) -> Array | None:  # type: ignore[override]
-        return self.diffusion.start
-
-    @property  # type: ignore[misc]
-    def sigma(self) -> Array:  # type: ignore[override]
-        return self.diffusion.sigma
 
     def drawn(self, key: PRNGKeyArray, lanes: int) -> Self:
         own_key, drift_key, start_key = jax.random.split(key, 3)

@@ -122,6 +122,8 @@ def load(data: Data, options: Options, formulas: Sequence[Formula]) -> Dataset:
     table = Table(data, [*wanted, options.rt], options.missing)
     response = column_names(table, options.response)
     geometry, window = geometries.from_options(options, response), _window(options)
+    if table.column(options.rt) in response:
+        raise InputError(f"{options.rt!r} cannot be both the response and the time.")
     table.drop_extra_rows()
     table.keep_where(options.where or {})
     _keep_trials(table, options, response, geometry)

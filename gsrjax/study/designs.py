@@ -23,6 +23,8 @@ def lay_out(
     stimuli = [listed(columns) for columns in given if columns is not None]
     known, notes = [name for names in stimuli for name in names], []
     if isinstance(design, int | np.integer):
+        if options.where:
+            raise InputError("--where picks rows of a design, and there is none.")
         rows = pd.RangeIndex(_checks.count("The number of trials", design, 1, MAX_ROWS))
         source, drawn = Source(pd.DataFrame(index=rows)), known
     else:

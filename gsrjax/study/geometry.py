@@ -14,7 +14,7 @@ from gsrjax.spaces import AbstractSpace, Circle, FiniteSet, Ring, intervals
 from gsrjax.spaces.axes import AbstractAxis, Loop, Segment
 from gsrjax.spaces.continuum import AbstractContinuum
 from gsrjax.spaces.kernels import Kernel
-from gsrjax.spaces.manifold import AbstractManifold
+from gsrjax.spaces.manifold import MAX_DIM, AbstractManifold
 from gsrjax.study import units
 from gsrjax.study.alternatives import listed
 from gsrjax.study.errors import InputError
@@ -152,6 +152,8 @@ def _alternatives(options: Options, columns: list[str]) -> FiniteSet:
 
 def from_options(options: Options, columns: list[str]) -> Geometry:
     """The space that `options` describe, for a response held in `columns`."""
+    if len(set(columns)) < len(columns) or (len(columns) > 2 and options.model != "race"):
+        raise InputError("The response must be one column, or two different ones on a surface.")
     shaping = ("range", "resolution", "references", "warp", "kernel", "scaling")
     if options.model != "race":
         _refuse_given(options, ("alternatives", "rule", "values", "features"), "use --model race")
@@ -206,6 +208,7 @@ def from_options(options: Options, columns: list[str]) -> Geometry:
         _refuse_given(options, ("references",), "a plane has no warp")
     widths = tuple("width" if plane or len(axes) == 1 else f"width_{name}" for name in columns)
     dim = options.dim if options.dim is not None else 4 if len(axes) == 1 else 10 if plane else 8
+    dim = _checks.count("--dim", dim, 2 * len(axes), MAX_DIM)
     references = references_of(options, axes, "space")
     return Family(tuple(axes), widths, dim, options.kernel or "gaussian", references)
 

@@ -75,8 +75,8 @@ def _from_file(path: Path, wanted: set[str]) -> Source:
     else:
         sheet = ""
     if not path.is_file():
-        what = "is a folder. Join its tables into one" if path.is_dir() else "does not exist"
-        raise InputError(f"There is no file {str(path)!r}: it {what}.")
+        hint = " It is a folder: join its tables into one." if path.is_dir() else ""
+        raise InputError(f"There is no file {str(path)!r}.{hint}")
     if (size := path.stat().st_size) > MAX_BYTES:
         raise InputError(f"{path.name} has {size:,} bytes; up to {MAX_BYTES:,} will do.")
     suffix = path.suffix.lower()
@@ -131,25 +131,28 @@ def _from_workbook(path: Path, asked: str, wanted: set[str]) -> Source:
         merges = path.suffix.lower() != ".ods"  # the reader cannot see those
         sheets = {name: _sheet_rows(book, name, merges) for name in names}
     headers = {
-        name: max(
-            (_named(row, wanted), sum(cell != "" for cell in row), -index)
-            for index, row in enumerate(rows[:_HEADER_WITHIN])
-        )
+        name: max(_merit(row, wanted) + (-i,) for i, row in enumerate(rows[:_HEADER_WITHIN]))
         for name, rows in sheets.items()
         if any(cell != "" for row in rows[:_HEADER_WITHIN] for cell in row)
     }
     if not headers:
         raise InputError(f"{path.name} has no sheet with a header in {_HEADER_WITHIN} rows.")
-    most = max(found for found, _, _ in headers.values())
-    name, *others = [name for name, (found, _, _) in headers.items() if found == most]
+    most = max(found for found, *_ in headers.values())
+    name, *others = [name for name, (found, *_) in headers.items() if found == most]
     if others:
         raise InputError(
             f"The table could be on any of these sheets: {listing([name, *others])}. "
             f"Name one after the file, as in '{path.name}#{name}'."
         )
-    skipped = -headers[name][2]
+    skipped = -headers[name][-1]
     cells = pd.DataFrame(sheets[name][skipped:], dtype=object)
     return Source(_under_header(cells, skipped + 1), sheet=name)
+
+
+def _merit(row: list[Any], wanted: set[str]) -> tuple[int, ...]:
+    """How like a header a sheet's row is. A matrix's has an empty corner, and no wanted names."""
+    filled, found = [index for index, cell in enumerate(row) if cell != ""], _named(row, wanted)
+    return found, max(filled, default=-1), len(filled) if found else 0
 
 
 def _sheet_rows(book: CalamineWorkbook, name: str, merges: bool) -> list[list[Any]]:

@@ -110,7 +110,8 @@ def _options(keywords: dict[str, Any]) -> Options:
             raise InputError(f"simulate has no option {name!r}. {suggestion(name, known)}")
     if keywords.get("model") not in MODELS:
         raise InputError(f"--model must be one of {', '.join(MODELS)}.")
-    options = Options(**{"response": "response", "rt": "rt"} | keywords)
+    names: dict[str, Any] = {"response": "response", "rt": "rt"}
+    options = Options(**names | keywords)
     _checks.count("seed", options.seed, 0, 2**32 - 1)
     axes = len(as_list(options.period)) + np.size(as_list(options.range)) // 2
     if "response" not in keywords and max(axes, len(getattr(options.space, "axes", ()))) == 2:

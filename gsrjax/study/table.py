@@ -238,7 +238,8 @@ class Table:
                 match = match if match.any() else to_numbers(text, truths=True) == number
                 match = match if match.any() else np.equal([*map(folded, text)], folded(option))
                 if not match.any():
-                    found = listing(sorted(set(text), key=natural_order), 12)
+                    values = sorted(set(text), key=natural_order)
+                    found = listing(values, 12)
                     raise InputError(f"No trial has {name} = {option!r}. Its values are: {found}.")
                 keep |= match
             self.drop(~keep[codes], f"{name} is not {' or '.join(options)}")
