@@ -13,6 +13,7 @@ from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 from gsrjax import _checks
 from gsrjax._parts import replace
 from gsrjax.dynamics import Diffusion, VariableDiffusion
+from gsrjax.dynamics.base import checked_shares
 from gsrjax.interface import AbstractModel
 from gsrjax.model import Model
 from gsrjax.simulation.trials import Trials
@@ -77,13 +78,7 @@ class Mixture(AbstractModel):
         self.components = tuple(components)
         if any(getattr(component, "censors", False) for component in self.components):
             raise TypeError("A censored model cannot be a component. Mix first, and censor last.")
-        self.weights = _checks.probability("weights", weights)
-        if self.weights.shape[-1:] != (len(self.components),):
-            raise ValueError(
-                f"weights must end in an axis of {len(self.components)}, one for each "
-                f"component; got shape {self.weights.shape}."
-            )
-        _checks.require("weights", self.weights, "1 in sum", lambda w: abs(w.sum(-1) - 1) < 1e-5)
+        self.weights = checked_shares("weights", weights, len(self.components))
         kinds = [(c.space.response_shape, c.space.log_volume) for c in self.components]
         if any(shape != kinds[0][0] or not np.isclose(size, kinds[0][1]) for shape, size in kinds):
             raise ValueError("The components of a mixture must have the same set of responses.")

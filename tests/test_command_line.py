@@ -2,6 +2,7 @@
 
 import base64
 import re
+import shlex
 
 import jax
 import numpy as np
@@ -26,19 +27,8 @@ def command(tmp_path):
         "kind": LABELS * 200,
     }
     pd.DataFrame(columns).to_csv(tmp_path / "t.csv", index=False)
-    options = [
-        "--model",
-        "cdm",
-        "--response",
-        "error",
-        "--rt",
-        "rt",
-        "--participant",
-        "who",
-        "--formula",
-        "drift~kind",
-    ]
-    return ["fit", str(tmp_path / "t.csv"), *options, "--out", str(tmp_path / "out")]
+    options = "--model cdm --response error --rt rt --participant who --formula drift~kind"
+    return ["fit", str(tmp_path / "t.csv"), *options.split(), "--out", str(tmp_path / "out")]
 
 
 def test_fit_writes_its_files_and_labels_stay_text(command, tmp_path):
@@ -79,6 +69,24 @@ def test_a_failed_run_keeps_the_earlier_result(command, tmp_path, monkeypatch, c
     assert [path.read_text() for path in (tmp_path / "out").iterdir()] == ["earlier"]
 
 
+@pytest.mark.parametrize("name", cli.COMMANDS)
+def test_each_commands_help_has_an_example_that_parses(name, capsys):
+    with pytest.raises(SystemExit, match="0"):
+        cli.main([name, "--help"])
+    example = capsys.readouterr().out.partition("example:\n")[2].replace("\\\n", "")
+    words = shlex.split(example.splitlines()[0])
+    assert words[:2] == ["gsrjax", name]
+    cli._parser().parse_args(words[1:])
+
+
+def test_the_version_needs_no_installation(monkeypatch, capsys):
+    installed = cli.metadata.version
+    monkeypatch.setattr(cli.metadata, "version", lambda name: installed("not installed"))
+    with pytest.raises(SystemExit, match="0"):
+        cli.main(["--version"])
+    assert "not installed" in capsys.readouterr().out
+
+
 def test_demo_prefers_the_gsr(tmp_path, capsys):
     assert cli.main(["demo", "--out", str(tmp_path)]) == 0
     assert "GSR, 4 dimensions fits best" in capsys.readouterr().out
@@ -102,30 +110,11 @@ def test_a_matrix_file_gives_a_finite_set(tmp_path):
         "rt": drawn.rt,
     }
     pd.DataFrame(columns).to_csv(tmp_path / "t.csv")
-    options = [
-        "--model",
-        "gsr",
-        "--response",
-        "said",
-        "--target",
-        "heard",
-        "--rt",
-        "rt",
-        "--matrix-kind",
-        "confusion",
-    ]
-    assert (
-        cli.main(
-            [
-                "fit",
-                f"{tmp_path}/t.csv",
-                *options,
-                f"--matrix={tmp_path}/m.xlsx",
-                f"--out={tmp_path}",
-            ]
-        )
-        == 0
+    options = (
+        "--model gsr --response said --target heard --rt rt --matrix-kind confusion --starts 1"
     )
+    files = [f"{tmp_path}/t.csv", f"--matrix={tmp_path}/m.xlsx", f"--out={tmp_path}"]
+    assert cli.main(["fit", *files, *options.split()]) == 0
     estimates = pd.read_csv(tmp_path / "estimates.csv", index_col="parameter").estimate
     np.testing.assert_allclose(estimates[["drift", "threshold"]], 1.5, atol=0.15)
 

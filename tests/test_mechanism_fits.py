@@ -31,6 +31,8 @@ def test_offset_and_drift_variability_on_kvams_participant(public_data):
     )
 
 
+@pytest.mark.slow
+@pytest.mark.ci
 def test_swaps_and_guesses_on_zhous_design(public_data):
     others = [f"intrusion_{i}" for i in range(1, 10)]
     table = pd.read_csv(public_data / "zhou2023.csv").query(
@@ -66,6 +68,7 @@ def test_swaps_and_guesses_on_zhous_design(public_data):
 
 
 @slow
+@pytest.mark.ci
 def test_a_swap_rate_without_non_targets_is_flagged_and_covariates_weight_the_rest():
     random = np.random.default_rng(0)
     size, lags = np.resize([1, 3], 6000), random.integers(1, 5, (6000, 2))
@@ -88,7 +91,7 @@ def test_a_swap_rate_without_non_targets_is_flagged_and_covariates_weight_the_re
     assert_recovered(result, {"swap_slope": -0.7})
 
 
-@pytest.mark.parametrize("censor", [True, pytest.param(False, marks=slow)])
+@pytest.mark.parametrize("censor", [True, pytest.param(False, marks=[slow, pytest.mark.ci])])
 def test_parameters_are_recovered_without_the_slowest_trials(censor, tmp_path):
     model = gj.cdm([2.0, 0.0], 1.8, ndt=0.3)
     deadline = float(np.quantile(model.sample(KEY, 10_000).rt, 0.85).round(2))

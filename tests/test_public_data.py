@@ -32,35 +32,18 @@ def test_one_participants_uncued_trials(public_data):
     np.testing.assert_allclose(estimates[["threshold", "ndt"]], [1.586, 1.003, 0.397], atol=5e-4)
 
 
+@pytest.mark.slow
+@pytest.mark.ci
 def test_the_gsr_beats_the_cdm_for_everybody_on_cued_trials(public_data, tmp_path, monkeypatch):
     results, fit = [], gj.fit
     monkeypatch.setattr(
         "gsrjax.study.fitting.fit", lambda *a, **k: results.append(fit(*a, **k)) or results[-1]
     )
     options = [f"--{name}={value}" for name, value in KVAM.items()]
-    options += [
-        "--where",
-        "isCued=1",
-        "--where",
-        "isSpeed=0",
-        "--source",
-        "cueOrientation",
-        "--formula",
-        "drift~C(jitter)",
-    ]
+    options += ["--where=isCued=1", "--where=isSpeed=0", "--source=cueOrientation"]
+    command = ["fit", str(public_data / "kvam2019.csv"), *options, "--formula=drift~C(jitter)"]
     for model in ("cdm", "gsr"):
-        assert (
-            cli.main(
-                [
-                    "fit",
-                    str(public_data / "kvam2019.csv"),
-                    *options,
-                    f"--model={model}",
-                    f"--out={tmp_path / model}",
-                ]
-            )
-            == 0
-        )
+        assert cli.main([*command, f"--model={model}", f"--out={tmp_path / model}"]) == 0
     cdm, gsr = (pd.read_csv(tmp_path / model / "fits.csv") for model in ("cdm", "gsr"))
     gains = gsr.log_likelihood - cdm.log_likelihood
     assert (len(gains), (gains > 0).all(), gsr.converged.all()) == (12, True, True)
@@ -78,6 +61,8 @@ def test_the_gsr_beats_the_cdm_for_everybody_on_cued_trials(public_data, tmp_pat
     )
 
 
+@pytest.mark.slow
+@pytest.mark.ci
 def test_probability_judgments_fit_with_their_end_points(public_data):
     options = {"response": "estimate", "rt": "RT", "participant": "ID", "progress": False}
     result = gj.fit(

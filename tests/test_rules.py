@@ -90,6 +90,8 @@ def test_a_step_past_several_faces_places_them_all_at_once():
     assert abs(np.mean(trials.response[:, 1] == 1) - 0.5) < 0.03  # a tie goes either way
 
 
+@pytest.mark.slow
+@pytest.mark.ci
 def test_hicks_law_under_the_posterior_rule():
     sizes, times = np.array([2, 4, 8, 16]), []
     for size in sizes:
@@ -102,6 +104,8 @@ def test_hicks_law_under_the_posterior_rule():
     assert np.corrcoef(np.log(sizes), times)[0, 1] > 0.995 > 0.97 > np.corrcoef(sizes, times)[0, 1]
 
 
+@pytest.mark.slow
+@pytest.mark.ci
 def test_the_lone_alternative_is_faster_under_the_relative_rule_only():
     drift = 2.0 * MOTION.embed(np.arange(3))
     times = {}
@@ -112,6 +116,8 @@ def test_the_lone_alternative_is_faster_under_the_relative_rule_only():
     assert times["absolute"][2] > max(times["absolute"][:2])
 
 
+@pytest.mark.slow
+@pytest.mark.ci
 def test_stimuli_between_alternatives_are_slower_under_flat_boundaries_only():
     compass = spaces.from_vectors(directions([0, 90, 180, 270]))
     drift = 3.0 * directions([0, 45])
@@ -123,6 +129,8 @@ def test_stimuli_between_alternatives_are_slower_under_flat_boundaries_only():
     assert between == pytest.approx(float(on), rel=0.01)
 
 
+@pytest.mark.slow
+@pytest.mark.ci
 def test_the_three_context_effects():
     # Two alternatives alone share the choices equally, by symmetry.
     compromise = spaces.from_features([[0.0], [1.0], [2.0]], [spaces.Graded()]).vectors

@@ -275,6 +275,7 @@ def test_importing_is_light_and_changes_no_setting():
     code = (
         "import sys, jax; before = dict(jax.config.values); import gsrjax;"
         "assert all(jax.config.values[name] == value for name, value in before.items());"
-        "print(*{'pandas', 'matplotlib', 'optax', 'numpyro', 'sklearn'} & set(sys.modules))"
+        "heavy = 'pandas polars pyarrow xarray matplotlib optax numpyro arviz_base arviz_stats "
+        "sklearn'; print(*set(heavy.split()) & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == ""

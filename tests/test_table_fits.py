@@ -29,6 +29,8 @@ def assert_recovered(result, truth):
 TWO_COLOURS = {"target": "main_hue", "sources": ["second_hue"], "period": 360, "starts": 1}
 
 
+@pytest.mark.slow
+@pytest.mark.ci
 def test_two_sources_and_their_width_are_recovered_with_calibrated_errors():
     trials = demo.two_colour_task(40_000, seed=1).assign(person=np.arange(40_000) // 1000)
     result = fit(trials, model="gsr", participant="person", **TWO_COLOURS)
@@ -239,6 +241,6 @@ def test_a_coarse_scale_is_recognised_and_its_width_recovered():
     )
     assert masses.sum() == pytest.approx(1, abs=2e-3)
     table = pd.DataFrame({"response": drawn.response, "rt": drawn.rt})
-    result = fit(table, model="gsr", range=(-3, 3), formulas="target ~ 1")
+    result = fit(table, model="gsr", range=(-3, 3), formulas="target ~ 1", starts=1)
     assert "Responses are taken as rounded to steps of 1." in result.notes
     assert_recovered(result, {"width": 1.5, "target": 2.0, "drift": 3.0})
