@@ -152,7 +152,7 @@ def _alternatives(options: Options, columns: list[str]) -> FiniteSet:
 
 def from_options(options: Options, columns: list[str]) -> Geometry:
     """The space that `options` describe, for a response held in `columns`."""
-    if len(set(columns)) < len(columns) or (len(columns) > 2 and options.model != "race"):
+    if options.model != "race" and not len(columns) == len(set(columns)) <= 2:
         raise InputError("The response must be one column, or two different ones on a surface.")
     shaping = ("range", "resolution", "references", "warp", "kernel", "scaling")
     if options.model != "race":
