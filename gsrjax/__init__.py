@@ -16,10 +16,12 @@ from gsrjax.simulation.trials import Exits, Paths, Trials
 
 if TYPE_CHECKING:
     from gsrjax.inference import links
+    from gsrjax.inference.bayes.distribution import TrialDistribution, observe
     from gsrjax.inference.maximum_likelihood import maximize_likelihood
     from gsrjax.inference.parameters import Parameter
     from gsrjax.inference.simulated import SimulatedLikelihood
     from gsrjax.report import plots
+    from gsrjax.report.checks import predictive_checks
     from gsrjax.report.files import write_report
     from gsrjax.study.comparison import compare, compare_dimensions
     from gsrjax.study.fitting import fit
@@ -28,12 +30,15 @@ if TYPE_CHECKING:
 _LAZY = {
     "Parameter": "inference.parameters",
     "SimulatedLikelihood": "inference.simulated",
+    "TrialDistribution": "inference.bayes.distribution",
     "compare": "study.comparison",
     "compare_dimensions": "study.comparison",
     "fit": "study.fitting",
     "links": "inference.links",
     "maximize_likelihood": "inference.maximum_likelihood",
+    "observe": "inference.bayes.distribution",
     "plots": "report.plots",
+    "predictive_checks": "report.checks",
     "write_report": "report.files",
 }
 
@@ -46,6 +51,7 @@ __all__ = [
     "Parameter",
     "Paths",
     "SimulatedLikelihood",
+    "TrialDistribution",
     "Trials",
     "boundaries",
     "cdm",
@@ -60,7 +66,9 @@ __all__ = [
     "lattice",
     "links",
     "maximize_likelihood",
+    "observe",
     "plots",
+    "predictive_checks",
     "race",
     "rounded",
     "scdm",

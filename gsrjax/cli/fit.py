@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from gsrjax.cli import model_options, outputs
+from gsrjax.study.options import METHODS
 
 EXAMPLE = """\
   gsrjax fit trials.csv --model gsr --response answer --rt rt --period 360 \\
@@ -19,10 +20,29 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     model_options.add_arguments(parser)
 
     add = parser.add_argument_group("fitting").add_argument
-    add("--method", choices=("mle",), default="mle", help="maximum likelihood")
+    add(
+        "--method",
+        choices=METHODS,
+        help="mle (the default) fits each participant apart; nuts samples a hierarchical "
+        "posterior, vi approximates it, and prior draws from its prior",
+    )
     add("--starts", type=int, metavar="N", help="starts of the optimiser")
     add("--bank-size", type=int, metavar="N", help="draws behind a simulated likelihood")
     add("--seed", type=int, metavar="N")
+
+    add = parser.add_argument_group("Bayesian fits").add_argument
+    add(
+        "--prior",
+        dest="priors",
+        action="append",
+        type=model_options.assignment,
+        metavar="'NAME=PRIOR'",
+        help="such as 'threshold=Normal(0.5, 0.3)', on the link's scale; see priors.csv for names",
+    )
+    add("--chains", type=int, metavar="N", help="4 by default")
+    add("--warmup", type=int, metavar="N", help="transitions that tune a chain; 300 by default")
+    add("--draws", type=int, metavar="N", help="kept from each chain; 1,000 by default")
+    add("--acceptance", type=float, metavar="RATE", help="0.85; raise it against divergences")
 
 
 def run(arguments: dict[str, Any]) -> None:
@@ -30,7 +50,7 @@ def run(arguments: dict[str, Any]) -> None:
     from gsrjax.study.fitting import fit
 
     file, out = arguments.pop("file"), outputs.folder(arguments.pop("out"))
-    del arguments["method"]
+    arguments["priors"] = model_options.once_each(arguments["priors"] or [], "--prior") or None
     result = fit(file, **model_options.keywords(arguments))
     print(result, flush=True)
     print(f"\nWrote the tables and {write_report(result, out)}")

@@ -21,6 +21,8 @@ class AbstractLink(abc.ABC):
 
     spread: float = 0.5
     """How far apart several starts lie, on the link's scale."""
+    is_circular: bool = False
+    """Whether points 2π apart on the link's scale are one value."""
 
     @abc.abstractmethod
     def natural(self, linear: Any) -> Any:
@@ -100,6 +102,7 @@ class _Bounded(AbstractLink):
 class _Circular(AbstractLink):
     period: float
     spread: float = 1.5
+    is_circular: bool = True
 
     def natural(self, linear: Any) -> Any:
         return linear * (self.period / (2 * math.pi))

@@ -72,18 +72,18 @@ def maximize_likelihood(
     """
     labels = np.full(np.shape(rt), None) if participant is None else np.asarray(participant)
     problems = problems_of(build, parameters, response, rt, covariates or {}, labels)
-    fits = optimise(problems, starts, max_steps, seed, progress, simulate, bank_size)
+    fits = optimise(problems, starts, seed, progress, bank_size, max_steps, simulate)
     return fits[None] if participant is None else fits
 
 
 def optimise(
     problems: Mapping[Any, Problem],
     starts: int,
-    max_steps: int,
     seed: int,
     progress: bool,
-    simulate: bool,
     bank_size: int | None,
+    max_steps: int = 500,
+    simulate: bool = False,
 ) -> dict[Any, MaximumLikelihoodFit]:
     """The optimum of each participant's problem; the arguments are `maximize_likelihood`'s."""
     _checks.count("starts", starts, 1, 1000)
@@ -203,7 +203,7 @@ def _fit(
             if np.isfinite(found.loss):
                 break
             start = (start + first) / 2
-        return found if found.loss < best.loss else best
+        return found if found.loss < best.loss - 1e-5 else best  # a tie goes to the earlier
 
     for _ in range(starts - 1):
         best = better(problem.vector(scattered))

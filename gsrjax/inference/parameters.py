@@ -37,6 +37,10 @@ class Parameter:
             names = ", ".join(repr(name) for name in links.NAMED)
             raise ValueError(f"link must be {names} or one from gsrjax.links; got {self.link!r}.")
 
+    @property
+    def resolved_link(self) -> links.AbstractLink:
+        return links.NAMED[self.link] if isinstance(self.link, str) else self.link
+
 
 class Block(eqx.Module):
     """One parameter's part of the optimiser's vector, for one participant.
@@ -84,7 +88,7 @@ def block(
     observed: tuple[np.ndarray, np.ndarray],
 ) -> Block:
     """Lay out `parameter` for the trials in `rows`, whose responses and times are `observed`."""
-    link = links.NAMED[parameter.link] if isinstance(parameter.link, str) else parameter.link
+    link = parameter.resolved_link
     guess = parameter.start(*observed) if callable(parameter.start) else parameter.start
     with np.errstate(all="ignore"):
         start = np.asarray(link.linear(np.asarray(guess, float)))

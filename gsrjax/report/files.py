@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from gsrjax.report import page
-from gsrjax.study.results import TableFit
+from gsrjax.study.base import AbstractTableFit
 
 
 def _as_text(value: Any) -> Any:
@@ -25,7 +25,7 @@ def csv_text(table: pd.DataFrame) -> str:
 
 
 def write_report(
-    fit: TableFit,
+    fit: AbstractTableFit,
     out: str | os.PathLike[str],
     *,
     comparison: pd.DataFrame | None = None,
@@ -45,10 +45,7 @@ def write_report(
     Path
         The report.
     """
-    contents = {
-        f"{name}.csv": csv_text(getattr(fit, name))
-        for name in ("estimates", "coefficients", "fits")
-    }
+    contents = {f"{name}.csv": csv_text(getattr(fit, name)) for name in fit.tables}
     contents["report.html"] = page.render(fit, comparison, title)
     folder = Path(out)
     folder.mkdir(parents=True, exist_ok=True)

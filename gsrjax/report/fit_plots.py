@@ -13,8 +13,8 @@ from matplotlib.axes import Axes
 from gsrjax.report import canvas, sample
 from gsrjax.report.canvas import MARK, OBSERVED, PREDICTED, plain
 from gsrjax.report.sample import Pair, Where
+from gsrjax.study.base import AbstractTableFit
 from gsrjax.study.errors import InputError, suggestion
-from gsrjax.study.results import TableFit
 
 QUANTILES = (0.1, 0.3, 0.5, 0.7, 0.9)
 
@@ -41,7 +41,7 @@ def _edges(values: Pair, low: float, high: float, step: float = 0) -> np.ndarray
 
 
 def responses(
-    fit: TableFit, *, where: Where = None, participant: Any = None, ax: Axes | None = None
+    fit: AbstractTableFit, *, where: Where = None, participant: Any = None, ax: Axes | None = None
 ) -> Axes:
     """The distribution of responses: as errors on a ring, and as they are elsewhere."""
     ax, dataset, rows = canvas.axes(ax), fit.dataset, sample.select(fit, where, participant)
@@ -82,7 +82,7 @@ def _cloud(ax: Axes, values: Pair, names: list[str]) -> None:
 
 
 def errors(
-    fit: TableFit,
+    fit: AbstractTableFit,
     *,
     toward: str | None = None,
     where: Where = None,
@@ -122,7 +122,7 @@ def errors(
 
 
 def choices_by_feature(
-    fit: TableFit,
+    fit: AbstractTableFit,
     feature: str = "value",
     *,
     where: Where = None,
@@ -149,7 +149,7 @@ def choices_by_feature(
 
 
 def times(
-    fit: TableFit, *, where: Where = None, participant: Any = None, ax: Axes | None = None
+    fit: AbstractTableFit, *, where: Where = None, participant: Any = None, ax: Axes | None = None
 ) -> Axes:
     """The distribution of response times, up to a little past the table's 99th percentile."""
     ax, values = canvas.axes(ax), sample.times(fit).of(sample.select(fit, where, participant))
@@ -159,7 +159,7 @@ def times(
 
 
 def time_quantiles(
-    fit: TableFit, *, where: Where = None, participant: Any = None, ax: Axes | None = None
+    fit: AbstractTableFit, *, where: Where = None, participant: Any = None, ax: Axes | None = None
 ) -> Axes:
     """The 10, 30, 50, 70 and 90% quantiles of time, in bins of error size with equal counts.
 
@@ -213,10 +213,18 @@ def needs_slant(names: list[str]) -> bool:
     return max(map(len, names)) * len(names) > 36
 
 
-def estimates(fit: TableFit, parameter: str, *, ax: Axes | None = None) -> Axes:
+def name_conditions(ax: Axes, names: list[str]) -> None:
+    """Write `names` under the places 0, 1 and so on."""
+    slant: dict[str, Any] = {"rotation": 30, "ha": "right"} if needs_slant(names) else {}
+    ax.set_xticks(range(len(names)), map(plain, names), **slant)
+    ax.set(xlim=(-0.5, len(names) - 0.5))
+
+
+def estimates(fit: AbstractTableFit, parameter: str, *, ax: Axes | None = None) -> Axes:
     """Each participant's estimate of `parameter` in each condition, with its 95% interval.
 
-    Flagged estimates are hollow, and have no interval.
+    Flagged estimates are hollow, and have no interval. In a hierarchical fit, a band behind them
+    is the typical participant's interval.
     """
     ax, table = canvas.axes(ax), fit.estimates
     if parameter not in set(table.parameter):
@@ -227,10 +235,15 @@ def estimates(fit: TableFit, parameter: str, *, ax: Axes | None = None) -> Axes:
     spread = 0.6 * ((table.participant.map(people) + 0.5) / len(people) - 0.5)
     x = table.condition.map(conditions.index).to_numpy(float) + spread.to_numpy(float)
     sound = (table.flag == "").to_numpy()
+    if (group := getattr(fit, "group", None)) is not None:
+        own = group[group.parameter == parameter]
+        places = np.arange(len(own))
+        ax.bar(places, own.upper - own.lower, 0.8, own.lower, color=PREDICTED, alpha=0.13)
+        ax.hlines(own.estimate, places - 0.4, places + 0.4, MARK, lw=1)
+        ax.use_sticky_edges = False
     ax.vlines(x[sound], table.lower[sound], table.upper[sound], color=OBSERVED, lw=1.2)
     ax.plot(x[sound], table.estimate[sound], "o", color=PREDICTED, ms=3.5)
     ax.plot(x[~sound], table.estimate[~sound], "o", color=MARK, mfc="none", ms=3.5)
-    slant: dict[str, Any] = {"rotation": 30, "ha": "right"} if needs_slant(conditions) else {}
-    ax.set_xticks(range(len(conditions)), map(plain, conditions), **slant)
-    ax.set(ylabel=plain(parameter), xlim=(-0.5, len(conditions) - 0.5))
+    name_conditions(ax, conditions)
+    ax.set(ylabel=plain(parameter))
     return ax

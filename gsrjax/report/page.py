@@ -15,10 +15,9 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from gsrjax.report import fit_plots, sample
-from gsrjax.study.results import FIXED, TableFit, cell_numbers, condition_names
+from gsrjax.report import checks, fit_plots, inference_plots, sample
+from gsrjax.study.base import FIXED, MAX_CONDITIONS, AbstractTableFit
 
-MAX_CONDITIONS = 24
 MAX_TABLE_ROWS = 3000
 _STYLE: Any = {"font.size": 9, "svg.fonttype": "none", "svg.hashsalt": "", "text.usetex": False}
 
@@ -46,6 +45,18 @@ def _image(
         ax.locator_params(axis="y", nbins=4)
         if legend and index == 0:
             ax.legend(frameon=False, fontsize="small", loc="upper left", handlelength=1.2)
+    return _encoded(figure)
+
+
+def _wide(draw: Callable[..., Any], rows: int) -> str:
+    """One plot with a long label for each of its `rows`."""
+    height = 0.75 + 0.25 * rows
+    figure = Figure(figsize=(10.5, height))
+    draw(ax=figure.add_axes((0.35, 0.5 / height, 0.6, 1 - 0.55 / height)))
+    return _encoded(figure)
+
+
+def _encoded(figure: Figure) -> str:
     buffer = io.BytesIO()
     with warnings.catch_warnings():
         warnings.filterwarnings(
@@ -55,23 +66,9 @@ def _image(
     return "data:image/svg+xml;base64," + base64.b64encode(buffer.getvalue()).decode()
 
 
-def _conditions(fit: TableFit) -> list[tuple[str, np.ndarray]]:
-    """The trials of each crossing of the formulas' factors or, if too many, of each level."""
-    variables, designs = fit.dataset.variables, fit.specification.designs.values()
-    factors = list(
-        dict.fromkeys(f for design in designs for f in design.formula.factors(variables))
-    )
-    crossed = cell_numbers(variables, factors).max() < MAX_CONDITIONS
-    found = []
-    for group in [factors] if crossed else [[factor] for factor in factors]:
-        cell = cell_numbers(variables, group)
-        first = np.unique(cell, return_index=True)[1]
-        names = condition_names(variables.iloc[first][group], group) if group else ["All trials"]
-        found += [(name, cell == index) for index, name in enumerate(names)]
-    return found
-
-
-def _condition_panels(fit: TableFit, conditions: list[tuple[str, np.ndarray]]) -> Iterator[Panel]:
+def _condition_panels(
+    fit: AbstractTableFit, conditions: list[tuple[str, np.ndarray]]
+) -> Iterator[Panel]:
     plots: list[Any] = [fit_plots.responses, fit_plots.times, fit_plots.time_quantiles]
     axes = fit.dataset.axes
     if axes and fit.dataset.target is not None and not (len(axes) == 1 and axes[0].periodic):
@@ -83,7 +80,7 @@ def _condition_panels(fit: TableFit, conditions: list[tuple[str, np.ndarray]]) -
         yield Panel(f"{name} ({rows.sum():,} trials)", image)
 
 
-def _source_panels(fit: TableFit) -> Iterator[Panel]:
+def _source_panels(fit: AbstractTableFit) -> Iterator[Panel]:
     """Errors toward each source, split by how far it lies from the target."""
     if len(fit.dataset.axes) != 1 or not sample.has_target(fit):
         return
@@ -104,7 +101,7 @@ def _source_panels(fit: TableFit) -> Iterator[Panel]:
         yield Panel(f"{name}, at a mean distance from the target of {means}", image)
 
 
-def _estimate_images(fit: TableFit) -> Iterator[str]:
+def _estimate_images(fit: AbstractTableFit) -> Iterator[str]:
     names = fit.estimates.parameter[fit.estimates.flag != FIXED].unique().tolist()
     names = [name for name in names if len(fit.conditions(name)) <= MAX_CONDITIONS]
     columns = 3 if len(names) in (3, 5, 6) else 4
@@ -114,7 +111,31 @@ def _estimate_images(fit: TableFit) -> Iterator[str]:
         yield _image([partial(fit_plots.estimates, fit, name) for name in row], False, slanted)
 
 
-def _settings(fit: TableFit) -> Iterator[tuple[str, str]]:
+def _in_rows(drawings: list[Callable[..., Any]], slanted: bool = False) -> list[str]:
+    return [_image(drawings[i : i + 3], False, slanted) for i in range(0, len(drawings), 3)]
+
+
+def _bayesian_sections(fit: Any) -> dict[str, Any]:
+    table = checks.predictive_checks(fit)
+    table = table[table.condition.isin(table.condition.unique()[:MAX_CONDITIONS])]
+    statistics = table.statistic.unique()[:9]
+    compared = fit.contrasts.parameter.unique()
+    traced = list(fit.layout.effects)[:12] if fit.options.method == "nuts" else []
+    return {
+        "checks": table,
+        "check_images": _in_rows(
+            [partial(inference_plots.predictive_checks, table, name) for name in statistics],
+            fit_plots.needs_slant(table.condition.unique().tolist()),
+        ),
+        "contrast_images": [
+            _wide(partial(inference_plots.contrast, fit, n), (fit.contrasts.parameter == n).sum())
+            for n in compared
+        ],
+        "trace_images": _in_rows([partial(inference_plots.traces, fit, name) for name in traced]),
+    }
+
+
+def _settings(fit: AbstractTableFit) -> Iterator[tuple[str, str]]:
     for field in dataclasses.fields(fit.options):
         value = getattr(fit.options, field.name)
         if field.name == "space" and value is not None:
@@ -132,17 +153,22 @@ def _cell(value: Any) -> str:
     return {True: "yes", False: "NO"}[value] if isinstance(value, bool) else str(value)
 
 
-def render(fit: TableFit, comparison: pd.DataFrame | None = None, title: str | None = None) -> str:
+def render(
+    fit: AbstractTableFit, comparison: pd.DataFrame | None = None, title: str | None = None
+) -> str:
     """The page for `fit`, with the table of `gsrjax.compare` if one is given."""
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
     environment.filters["cell"] = _cell
     template = resources.files(__package__).joinpath("page.html").read_text("utf-8")
-    conditions = _conditions(fit)
+    conditions = fit.cells
     with matplotlib.rc_context(_STYLE):
         return environment.from_string(template).render(
             fit=fit,
             title=title or fit.name,
             comparison=comparison,
+            comparison_image=comparison is not None
+            and _wide(partial(inference_plots.comparison, comparison), len(comparison)),
+            bayesian=fit.options.method != "mle" and _bayesian_sections(fit),
             settings=list(_settings(fit)),
             estimate_images=list(_estimate_images(fit)),
             conditions=list(_condition_panels(fit, conditions[:MAX_CONDITIONS])),

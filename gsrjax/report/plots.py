@@ -15,6 +15,7 @@ from gsrjax.report.fit_plots import (
     time_quantiles,
     times,
 )
+from gsrjax.report.inference_plots import comparison, contrast, predictive_checks, recovery, traces
 from gsrjax.report.space_plots import embedding, response_density, support
 
 __all__ = [
@@ -22,14 +23,19 @@ __all__ = [
     "choice_shares",
     "choice_times",
     "choices_by_feature",
+    "comparison",
+    "contrast",
     "decision_space",
     "embedding",
     "errors",
     "estimates",
+    "predictive_checks",
     "race_summary",
+    "recovery",
     "response_density",
     "responses",
     "support",
     "time_quantiles",
     "times",
+    "traces",
 ]

@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gsrjax.inference.parameters import Parameter
+from gsrjax.study.base import AbstractTableFit
 from gsrjax.study.errors import InputError, suggestion
-from gsrjax.study.results import TableFit
 from gsrjax.study.table import as_list, label
 
 Where = Mapping[str, Any] | np.ndarray | None
+Predictions = tuple[np.ndarray, np.ndarray] | None
 
 
 class Pair(NamedTuple):
@@ -23,7 +24,7 @@ class Pair(NamedTuple):
         return Pair(self.observed[rows], self.predicted[rows])
 
 
-def select(fit: TableFit, where: Where, participant: Any) -> np.ndarray:
+def select(fit: AbstractTableFit, where: Where, participant: Any) -> np.ndarray:
     """Which trials have the participant and the values of formula columns that are asked for."""
     dataset = fit.dataset
     if isinstance(where, np.ndarray):
@@ -42,16 +43,17 @@ def select(fit: TableFit, where: Where, participant: Any) -> np.ndarray:
     return chosen
 
 
-def times(fit: TableFit) -> Pair:
-    return Pair(np.where(fit.dataset.answered, fit.dataset.rt, np.inf), fit.predictions[1])
+def times(fit: AbstractTableFit, predictions: Predictions = None) -> Pair:
+    observed = np.where(fit.dataset.answered, fit.dataset.rt, np.inf)
+    return Pair(observed, (predictions or fit.predictions)[1])
 
 
-def responses(fit: TableFit) -> Pair:
-    drawn, rt = fit.predictions
+def responses(fit: AbstractTableFit, predictions: Predictions = None) -> Pair:
+    drawn, rt = predictions or fit.predictions
     return Pair(fit.dataset.response, np.where(np.isfinite(rt.T), drawn.T, np.nan).T)
 
 
-def from_target(fit: TableFit, places: np.ndarray) -> np.ndarray:
+def from_target(fit: AbstractTableFit, places: np.ndarray) -> np.ndarray:
     """`places`, with trials first, less each trial's target; the short way round on a ring."""
     dataset = fit.dataset
     rank = max(len(dataset.axes), 1)
@@ -63,27 +65,27 @@ def from_target(fit: TableFit, places: np.ndarray) -> np.ndarray:
     return offsets.reshape(places.shape)
 
 
-def errors(fit: TableFit) -> Pair:
-    return Pair(*(from_target(fit, places) for places in responses(fit)))
+def errors(fit: AbstractTableFit, predictions: Predictions = None) -> Pair:
+    return Pair(*(from_target(fit, places) for places in responses(fit, predictions)))
 
 
-def error_sizes(fit: TableFit) -> Pair:
+def error_sizes(fit: AbstractTableFit, predictions: Predictions = None) -> Pair:
     """The distance from the target; on a finite set, 1 for any error."""
-    dataset = fit.dataset
+    dataset, signed = fit.dataset, errors(fit, predictions)
     if not dataset.axes:
-        return Pair(*(np.sign(np.abs(values)) for values in errors(fit)))
+        return Pair(*(np.sign(np.abs(values)) for values in signed))
     if len(dataset.axes) == 1:
-        return Pair(*(np.abs(values) for values in errors(fit)))
+        return Pair(*(np.abs(values) for values in signed))
     spans = [axis.span / dataset.axes[0].span if _mixed(fit) else 1 for axis in dataset.axes]
-    return Pair(*(np.linalg.norm(values / spans, axis=-1) for values in errors(fit)))
+    return Pair(*(np.linalg.norm(values / spans, axis=-1) for values in signed))
 
 
-def _mixed(fit: TableFit) -> bool:
+def _mixed(fit: AbstractTableFit) -> bool:
     """Whether the axes may be in different units."""
     return any(axis.periodic for axis in fit.dataset.axes)
 
 
-def has_target(fit: TableFit) -> bool:
+def has_target(fit: AbstractTableFit) -> bool:
     """Whether errors are known, rather than responses alone."""
     return bool(fit.specification.build.aims) and not any(
         isinstance(fit.specification.parameters.get(name), Parameter)

@@ -1,7 +1,8 @@
-"""Formulas such as ``threshold ~ C(isSpeed)``: from a table's columns to a design matrix."""
+"""Formulas such as ``threshold ~ isSpeed + (1 | id)``: from columns to design matrices."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import formulae
@@ -17,6 +18,7 @@ MAX_COEFFICIENTS = 200
 MAX_LEVELS = 12  # a number column with more values than this is a covariate, not a condition
 _FUNCTIONS = {"log": np.log, "exp": np.exp, "sqrt": np.sqrt, "abs": np.abs}
 _CODINGS = ("C", "S", "T")
+_GROUP_TERM = "a group term is added in brackets of its own, as in 'x + (1 + x | participant)'."
 TRANSFORMS = (*_CODINGS, "I", "center", "scale", "poly", *_FUNCTIONS)
 
 
@@ -29,14 +31,19 @@ class Formula:
 
     def __init__(self, text: str) -> None:
         self.text = str(text).strip()
-        parameter, tilde, self._terms = self.text.partition("~")
+        parameter, tilde, terms = self.text.partition("~")
         self.parameter = parameter.strip().strip("`")
-        if not (tilde and self.parameter and self._terms.strip()) or len(self.text) > 2000:
+        if not (tilde and self.parameter and terms.strip()) or len(self.text) > 2000:
             raise InputError(f"Write a formula as 'threshold ~ C(condition)'; got {text!r}.")
         self.columns: list[str] = []
         self.coded: set[str] = set()
         with self._explained():
-            self._check(Parser(Scanner(self._terms).scan()).parse(), coded=False)
+            self._common, groups = _split(terms)
+            self._groups = [own for own, _ in groups]
+            for part in (self._common, *self._groups):
+                self._check(Parser(Scanner(part).scan()).parse(), coded=False)
+        self.grouped_by = [column for _, column in groups]
+        """The column after the bar of each group term."""
 
     @contextlib.contextmanager
     def _explained(self) -> Iterator[None]:
@@ -63,9 +70,7 @@ class Formula:
                     _require_small(children[1])
             case expr.Binary():
                 if node.operator.lexeme == "|":
-                    raise ValueError(
-                        "group terms are not fitted. Each participant has a fit of their own."
-                    )
+                    raise ValueError(_GROUP_TERM)
                 if node.operator.lexeme == "**":
                     _require_small(node.right if not powers else None)
                     powers += 1
@@ -106,17 +111,44 @@ class Formula:
                     )
             if coded and (cells := len(variables.drop_duplicates(coded))) > 10 * MAX_COEFFICIENTS:
                 raise ValueError(f"its conditions form {cells:,} cells, which is too many.")
-            terms = formulae.design_matrices(
-                self._terms, variables, "error", extra_namespace=_FUNCTIONS
-            ).common
-            if terms is None:
+            common, *groups = (_evaluate(part, variables) for part in (self._common, *self._groups))
+            if common is None:
                 raise ValueError("it has no terms. To hold a parameter at a value, use --fix.")
-            design = Design(self, terms)
-            if design.matrix.shape[1] > MAX_COEFFICIENTS:
-                raise ValueError(f"it has more than {MAX_COEFFICIENTS} coefficients.")
-            if not np.isfinite(design.matrix).all():
-                raise ValueError("it is not finite on every trial, as with the log of 0.")
-        return design
+        return Design(self, common, [terms for terms in groups if terms is not None])
+
+
+def _split(terms: str) -> tuple[str, list[tuple[str, str]]]:
+    """The common terms, and each group term's own terms and column."""
+    pieces: list[list[str]] = [[]]
+    depth = 0
+    for token in Scanner(terms).scan(add_intercept=False)[:-1]:
+        if depth == 0 and token.lexeme in "+-":
+            pieces.append([])
+        depth += (token.lexeme == "(") - (token.lexeme == ")")
+        pieces[-1].append(token.lexeme)
+    common, groups = [], []
+    for piece in pieces:
+        if "|" not in piece:
+            common += piece
+            continue
+        match piece[1:] if piece[0] == "+" else piece:
+            case ["(", first, *rest, "|", column, ")"]:
+                groups.append((" ".join([first, *rest]), column.strip("`")))
+            case _:
+                raise ValueError(_GROUP_TERM)
+    return " ".join(common).removeprefix("+") or "1", groups
+
+
+def _evaluate(text: str, variables: pd.DataFrame) -> "Terms | None":
+    found = formulae.design_matrices(text, variables, "error", extra_namespace=_FUNCTIONS).common
+    if found is None:
+        return None
+    matrix = np.asarray(found.design_matrix, float)
+    if matrix.shape[1] > MAX_COEFFICIENTS:
+        raise ValueError(f"it has more than {MAX_COEFFICIENTS} coefficients.")
+    if not np.isfinite(matrix).all():
+        raise ValueError("it is not finite on every trial, as with the log of 0.")
+    return Terms(matrix, [str(name) for name in found.as_dataframe().columns], found)
 
 
 def _require_small(node: Any) -> None:
@@ -129,20 +161,47 @@ def _require_small(node: Any) -> None:
         raise ValueError("a power or a degree must be one number, up to 10.")
 
 
-class Design:
-    """A formula's matrix, with a row for each trial and a named column for each coefficient."""
+@dataclass(frozen=True, eq=False)
+class Terms:
+    """A matrix with a row for each trial and a named column for each coefficient."""
 
-    def __init__(self, formula: Formula, terms: Any) -> None:
-        self.formula, self._terms = formula, terms
-        self.matrix = np.asarray(terms.design_matrix, float)
-        self.names = [str(name) for name in terms.as_dataframe().columns]
-
-    def conditions(self, variables: pd.DataFrame, factors: list[str]) -> pd.DataFrame:
-        """One row for each condition among `variables`, with any covariate at its mean."""
-        rows = variables.drop_duplicates(factors).sort_values(factors) if factors else variables[:1]
-        means = {c: variables[c].mean() for c in self.formula.columns if c not in factors}
-        return rows.assign(**means)
+    matrix: np.ndarray
+    names: list[str]
+    _source: Any
 
     def at(self, rows: pd.DataFrame) -> np.ndarray:
-        """The matrix's rows for other values of the columns."""
-        return np.asarray(self._terms.evaluate_new_data(rows).design_matrix, float)
+        """The matrix's rows for other values of the table's columns."""
+        return np.asarray(self._source.evaluate_new_data(rows).design_matrix, float)
+
+
+def telling(matrix: np.ndarray, rows: Sequence[Any] = (slice(None),)) -> list[int]:
+    """The columns that add something to the telling ones before them, within some of `rows`."""
+    scaled = matrix / np.where(matrix.any(0), np.abs(matrix).max(0), 1)
+    roots = [np.linalg.qr(scaled[own], mode="r") for own in rows]
+    kept: list[int] = []
+    ranks = [0] * len(roots)
+    for column in range(matrix.shape[1]):
+        wider = [np.linalg.matrix_rank(root[:, [*kept, column]], 1e-8) for root in roots]
+        if wider != ranks:
+            kept, ranks = [*kept, column], wider
+    return kept
+
+
+class Design:
+    """A formula's terms for one table.
+
+    A person fitted apart has every coefficient to themselves, so `matrix` is the common columns
+    with whatever the group terms add.
+    """
+
+    def __init__(self, formula: Formula, common: Terms, groups: list[Terms]) -> None:
+        self.formula, self.common, self.groups = formula, common, groups
+        names = [name for terms in (common, *groups) for name in terms.names]
+        whole = np.concatenate([terms.matrix for terms in (common, *groups)], 1)
+        self._kept = sorted({*range(len(common.names)), *(telling(whole) if groups else ())})
+        self.matrix, self.names = whole[:, self._kept], [names[index] for index in self._kept]
+
+    def at(self, rows: pd.DataFrame) -> np.ndarray:
+        """The rows of `matrix` for other values of the table's columns."""
+        whole = np.concatenate([terms.at(rows) for terms in (self.common, *self.groups)], 1)
+        return whole[:, self._kept]

@@ -8,6 +8,7 @@ from gsrjax.spaces import AbstractSpace
 from gsrjax.spaces.kernels import Kernel
 
 MODELS = ("cdm", "gsr", "projected", "scdm", "race")
+METHODS = ("mle", "nuts", "vi", "prior")
 Columns = str | Sequence[str]
 
 
@@ -26,7 +27,7 @@ class Options:
     rt_unit
         ``"s"`` or ``"ms"``. If left out, times must look like seconds.
     participant
-        A column whose labels are each fitted apart.
+        A column whose labels each have parameters of their own.
     target
         The column that the drift points to. Without one, the target is at 0, so responses and
         sources are errors from it. On a scale that does not surround 0, it is fitted instead.
@@ -74,9 +75,19 @@ class Options:
         ``{column: value}`` or ``{column: [values]}``: only those trials are fitted.
     formulas
         Such as ``"threshold ~ C(isSpeed)"``, on the parameter's link scale. A formula, even
-        ``"drift_sd ~ 1"``, frees a parameter that is fixed by default.
+        ``"drift_sd ~ 1"``, frees a parameter that is fixed by default. A group term, such as
+        ``(1 + isSpeed | id)``, says which coefficients differ by participant in a Bayesian fit.
     fix
         ``{parameter: value}``, such as ``{"lapse": 0}``.
+    method
+        ``"mle"`` fits each participant apart by maximum likelihood. ``"nuts"`` samples a
+        hierarchical posterior, ``"vi"`` approximates it, and ``"prior"`` draws from its prior.
+    priors
+        Such as ``{"threshold": "Normal(0.5, 0.3)", "threshold.sd": "HalfNormal(0.2)"}``, on the
+        link's scale. A Bayesian fit's `priors` table has every name, with its default.
+    chains, warmup, draws, acceptance
+        For NUTS: 4 chains, each of 300 transitions to tune and 1,000 to keep, at a target
+        acceptance rate of 0.85. The other Bayesian methods take `draws` only: 2,000 by default.
     starts, seed, progress, bank_size
         As for `gsrjax.maximize_likelihood`.
     """
@@ -113,6 +124,12 @@ class Options:
     where: Mapping[str, Any] | None = None
     formulas: str | Sequence[str] = ()
     fix: Mapping[str, float] | None = None
+    method: str = "mle"
+    priors: Mapping[str, Any] | None = None
+    chains: int | None = None
+    warmup: int | None = None
+    draws: int | None = None
+    acceptance: float | None = None
     starts: int = 5
     seed: int = 0
     progress: bool = True

@@ -11,7 +11,9 @@ import pandas as pd
 
 from gsrjax.boundaries import collapse
 from gsrjax.inference import links
+from gsrjax.inference.maximum_likelihood import problems_of
 from gsrjax.inference.parameters import Parameter
+from gsrjax.inference.problem import Problem
 from gsrjax.study import competition
 from gsrjax.study import geometry as geometries
 from gsrjax.study.builder import Builder
@@ -39,12 +41,22 @@ class Specification:
     parameters: dict[str, Any]
     constants: dict[str, Any]
     """Given to the model like fixed parameters, but not reported."""
+    formulas: Sequence[Formula]
     designs: dict[str, Design]
     covariates: dict[str, np.ndarray]
     response: np.ndarray
     origin: np.ndarray | float
     """The model's `response` is the table's less this. On a ring it is the target, so that trials
     that differ in nothing else share one drift."""
+
+    def problems(
+        self, dataset: Dataset, changed: dict[str, Any] | None = None
+    ) -> dict[str, Problem]:
+        """Each participant's problem, with any parameters that are `changed`."""
+        parameters = self.parameters | self.constants | (changed or {})
+        return problems_of(
+            self.build, parameters, self.response, dataset.rt, self.covariates, dataset.participant
+        )
 
 
 def specify(dataset: Dataset, options: Options, formulas: Sequence[Formula]) -> Specification:
@@ -123,7 +135,9 @@ def specify(dataset: Dataset, options: Options, formulas: Sequence[Formula]) -> 
         axis = geometry.axes[0]
         response = np.clip(response, axis.low + 1e-9 * axis.span, axis.high - 1e-9 * axis.span)
     response[~dataset.answered] = np.squeeze([axis.low for axis in dataset.axes] or 0)  # ignored
-    return Specification(build, parameters, constants, designs, covariates, response, origin)
+    return Specification(
+        build, parameters, constants, formulas, designs, covariates, response, origin
+    )
 
 
 def _covariates(dataset: Dataset, origin: Any, turned: bool, lapses: bool) -> dict[str, np.ndarray]:
@@ -183,7 +197,16 @@ def _defaults(
         "ndt_range": Parameter(lambda response, rt: 0.3 * fastest(rt), links.log),
     }
     if len(dataset.axes) == 1 and dataset.axes[0].periodic:
-        parameters["offset"] = Parameter(0.0, links.circular(dataset.axes[0].span))
+        link, are_errors = (
+            links.circular(dataset.axes[0].span),
+            geometries.turns_freely(dataset.geometry),
+        )
+
+        def mean_error(response: np.ndarray, rt: np.ndarray) -> float:
+            """Half a turn from it, a negative drift may fit just as well."""
+            return link.natural(np.angle(np.exp(1j * link.linear(response)).sum())) * are_errors
+
+        parameters["offset"] = Parameter(mean_error, link)
     if options.deadline is not None and lapses:
         parameters["timeout"] = Parameter(0.2, links.logit)
     if options.collapse is not None:

@@ -1,0 +1,1 @@
+"""Hierarchical Bayesian inference, and gsrjax models as NumPyro distributions."""

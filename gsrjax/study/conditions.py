@@ -1,0 +1,64 @@
+"""The conditions that a formula tells apart, and their names."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from gsrjax.study.formulas import Formula
+from gsrjax.study.table import label
+
+
+class Conditions(NamedTuple):
+    """One entry a condition, in the order of the factors' sorted levels."""
+
+    factors: list[str]
+    rows: pd.DataFrame
+    """The formula's columns, with any covariate at its mean."""
+    names: np.ndarray
+    met: dict[str, np.ndarray]
+    """The conditions in which each participant has trials."""
+
+
+def conditions_of(
+    formula: Formula, variables: pd.DataFrame, people: Mapping[str, np.ndarray]
+) -> Conditions:
+    """The conditions among `variables`, whose rows belong to `people`."""
+    factors = formula.factors(variables)
+    cell = cell_numbers(variables, factors)
+    means = {c: variables[c].mean() for c in formula.columns if c not in factors}
+    rows = variables.iloc[np.unique(cell, return_index=True)[1]][formula.columns].assign(**means)
+    met = {who: np.unique(cell[own]) for who, own in people.items()}
+    return Conditions(factors, rows, np.array(condition_names(rows, factors) or [""]), met)
+
+
+def cell_numbers(variables: pd.DataFrame, factors: list[str]) -> np.ndarray:
+    """Each trial's condition, numbered in the order of the factors' sorted levels."""
+    if not factors:
+        return np.zeros(len(variables), int)
+    return variables.groupby(factors, observed=True).ngroup().to_numpy()
+
+
+def condition_names(rows: pd.DataFrame, factors: list[str]) -> list[str]:
+    """Such as ``"isSpeed=0, load=3.2 (mean)"``, for each of `rows`."""
+    return [
+        ", ".join(
+            f"{c}={label(v)}" if c in factors else f"{c}={v:.4g} (mean)" for c, v in row.items()
+        )
+        for row in rows.to_dict("records")
+    ]
+
+
+def groups_of_trials(
+    variables: pd.DataFrame, factors: list[str], most: int
+) -> list[tuple[str, np.ndarray]]:
+    """The trials of each crossing of `factors` or, if there are over `most`, of each level."""
+    crossed = cell_numbers(variables, factors).max() < most
+    found = []
+    for group in [factors] if crossed else [[factor] for factor in factors]:
+        cell = cell_numbers(variables, group)
+        first = np.unique(cell, return_index=True)[1]
+        names = condition_names(variables.iloc[first][group], group) if group else ["All trials"]
+        found += [(name, cell == index) for index, name in enumerate(names)]
+    return found
