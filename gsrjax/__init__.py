@@ -25,6 +25,9 @@ if TYPE_CHECKING:
     from gsrjax.report.files import write_report
     from gsrjax.study.comparison import compare, compare_dimensions
     from gsrjax.study.fitting import fit
+    from gsrjax.study.recovery import recover
+    from gsrjax.study.saving import load
+    from gsrjax.study.simulating import simulate
 
 # These load on first use, so that simulating needs no optimiser, table or plotting library.
 _LAZY = {
@@ -35,10 +38,13 @@ _LAZY = {
     "compare_dimensions": "study.comparison",
     "fit": "study.fitting",
     "links": "inference.links",
+    "load": "study.saving",
     "maximize_likelihood": "inference.maximum_likelihood",
     "observe": "inference.bayes.distribution",
     "plots": "report.plots",
     "predictive_checks": "report.checks",
+    "recover": "study.recovery",
+    "simulate": "study.simulating",
     "write_report": "report.files",
 }
 
@@ -65,13 +71,16 @@ __all__ = [
     "hsdm",
     "lattice",
     "links",
+    "load",
     "maximize_likelihood",
     "observe",
     "plots",
     "predictive_checks",
     "race",
+    "recover",
     "rounded",
     "scdm",
+    "simulate",
     "spaces",
     "truncated",
     "with_guesses",

@@ -11,7 +11,7 @@ import sys
 from collections.abc import Sequence
 from importlib import metadata
 
-COMMANDS = ("fit", "simulate", "demo")
+COMMANDS = ("fit", "simulate", "compare", "demo")
 
 
 def _version() -> str:

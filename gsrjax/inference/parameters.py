@@ -1,5 +1,6 @@
 """Free parameters, and their place in the optimiser's vector."""
 
+import dataclasses
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -72,6 +73,13 @@ class Block(eqx.Module):
         """The parameter on the link's scale, for each trial if it has a design."""
         own = vector[self.span]
         return own.reshape(self.shape) if self.design is None else self.design @ own
+
+    def in_basis(self, basis: np.ndarray) -> "Block":
+        """The same block, with its part of the vector in another basis of the same span."""
+        design = (
+            self.design if self.design is None else self.design @ np.linalg.pinv(self.basis) @ basis
+        )
+        return dataclasses.replace(self, design=design, basis=basis)
 
     def closest(self, linear: np.ndarray) -> np.ndarray:
         """The block whose `linear` comes nearest to the one given."""

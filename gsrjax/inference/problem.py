@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
+from scipy import linalg
 
 from gsrjax.inference import parameters as layout
 from gsrjax.inference import stand_in
@@ -44,6 +45,11 @@ class Problem(eqx.Module):
     @property
     def trials(self) -> int:
         return int(self.real.sum())
+
+    @property
+    def basis(self) -> np.ndarray:
+        """The map from the vector to the coefficients of the user's own designs."""
+        return linalg.block_diag(*(block.basis for block in self.blocks.values()))
 
     def _built(self, vector: Float[Array | np.ndarray, " size"]) -> AbstractModel:
         values = {name: b.link.natural(b.linear(vector)) for name, b in self.blocks.items()}

@@ -1,27 +1,16 @@
 """Writing a fit's tables and report to a folder."""
 
 import os
-import re
-import tempfile
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
 from gsrjax.report import page
+from gsrjax.study import saving
 from gsrjax.study.base import AbstractTableFit
+from gsrjax.study.writing import csv_text, replace_files
 
-
-def _as_text(value: Any) -> Any:
-    """A label that a spreadsheet would run as a formula gets a leading apostrophe."""
-    if isinstance(value, str) and re.match(r"[=+\-@\t\r]", value):
-        return value if re.fullmatch(r"-\d+(\.\d+)?", value) else f"'{value}"
-    return value
-
-
-def csv_text(table: pd.DataFrame) -> str:
-    """`table` as CSV that is safe to open in a spreadsheet."""
-    return table.map(_as_text).to_csv(index=False, lineterminator="\n")
+_BAYESIAN = ("group.csv", "contrasts.csv", "priors.csv")
 
 
 def write_report(
@@ -31,7 +20,7 @@ def write_report(
     comparison: pd.DataFrame | None = None,
     title: str | None = None,
 ) -> Path:
-    """Write ``estimates.csv``, ``coefficients.csv``, ``fits.csv`` and ``report.html`` to `out`.
+    """Write the fit's tables as CSV, ``report.html`` and the saved ``fit.gsrjax`` to `out`.
 
     Earlier files there are replaced only once all the new ones are complete.
 
@@ -45,13 +34,15 @@ def write_report(
     Path
         The report.
     """
-    contents = {f"{name}.csv": csv_text(getattr(fit, name)) for name in fit.tables}
+    contents: dict[str, str | bytes] = {f"{n}.csv": csv_text(getattr(fit, n)) for n in fit.tables}
+    if comparison is not None:
+        contents["comparison.csv"] = csv_text(comparison)
     contents["report.html"] = page.render(fit, comparison, title)
-    folder = Path(out)
-    folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".unfinished-", dir=folder) as scratch:
-        for name, text in contents.items():
-            Path(scratch, name).write_text(text, "utf-8")
-        for name in contents:
-            Path(scratch, name).replace(folder / name)
+    contents[saving.FILE_NAME] = saving.contents(fit)
+    folder = Path(out).expanduser()
+    was_bayesian = all((folder / name).exists() for name in (saving.FILE_NAME, *_BAYESIAN))
+    replace_files(folder, contents)
+    for name in _BAYESIAN:  # left behind, they would pass for this fit's
+        if was_bayesian and name not in contents:
+            (folder / name).unlink()
     return folder / "report.html"

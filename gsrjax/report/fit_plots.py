@@ -231,7 +231,7 @@ def estimates(fit: AbstractTableFit, parameter: str, *, ax: Axes | None = None) 
         raise InputError(f"No estimate of {parameter!r}. {suggestion(parameter, table.parameter)}")
     table = table[table.parameter == parameter]
     conditions = fit.conditions(parameter)
-    people = {who: index for index, who in enumerate(fit.participants)}
+    people = {who: index for index, who in enumerate(fit.rows)}
     spread = 0.6 * ((table.participant.map(people) + 0.5) / len(people) - 0.5)
     x = table.condition.map(conditions.index).to_numpy(float) + spread.to_numpy(float)
     sound = (table.flag == "").to_numpy()

@@ -105,7 +105,7 @@ def _estimate_images(fit: AbstractTableFit) -> Iterator[str]:
     names = fit.estimates.parameter[fit.estimates.flag != FIXED].unique().tolist()
     names = [name for name in names if len(fit.conditions(name)) <= MAX_CONDITIONS]
     columns = 3 if len(names) in (3, 5, 6) else 4
-    for start in range(0, len(names) if len(fit.participants) > 1 else 0, columns):
+    for start in range(0, len(names) if len(fit.rows) > 1 else 0, columns):
         row = names[start : start + columns]
         slanted = any(fit_plots.needs_slant(fit.conditions(name)) for name in row)
         yield _image([partial(fit_plots.estimates, fit, name) for name in row], False, slanted)

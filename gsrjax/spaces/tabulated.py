@@ -14,7 +14,7 @@ from gsrjax.spaces.manifold import AbstractKernelSpace, AbstractManifold, Positi
 from gsrjax.special import splines
 
 
-class _Constant:
+class Constant:
     """An array that compares by content, so that it can be a static part of a space."""
 
     def __init__(self, values: np.ndarray) -> None:
@@ -25,7 +25,7 @@ class _Constant:
         return self._hash
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Constant) and np.array_equal(self.values, other.values)
+        return isinstance(other, Constant) and np.array_equal(self.values, other.values)
 
     def __repr__(self) -> str:
         return f"table{self.values.shape}"
@@ -35,7 +35,7 @@ class Tabulated(AbstractManifold):
     """A cubic spline through scaled items. It has no parameters, apart from any warp's."""
 
     axes: tuple[AbstractAxis, ...]
-    table: _Constant = eqx.field(static=True)
+    table: Constant = eqx.field(static=True)
     speeds: tuple[float, ...] = eqx.field(static=True)
     kept: float = eqx.field(static=True)
 
@@ -85,7 +85,7 @@ def through(
     speeds = np.clip(
         [_cycles(points, axis) for axis in range(len(axes))], 2, 24 if len(axes) == 1 else 3
     )
-    table = _Constant(splines.fit(values, len(axes)))
+    table = Constant(splines.fit(values, len(axes)))
     return Tabulated(tuple(axes), table, tuple(speeds.round(1).tolist()), kept)
 
 

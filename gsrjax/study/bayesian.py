@@ -252,7 +252,7 @@ class BayesianFit(AbstractTableFit):
     @cached_property
     def faults(self) -> list[str]:
         """Why the draws are not to be trusted, in plain words; empty if they are."""
-        found = []
+        found: list[str] = []
         if self.options.method == "nuts":
             found += diagnostics.chain_faults(self.sample.statistics, self._mixing)
         if self.sample.banks is not None:

@@ -50,7 +50,7 @@ def chain_faults(statistics: dict[str, np.ndarray], table: pd.DataFrame) -> Iter
     if len(apart):
         people = apart.participant.dropna().unique()
         whose = f" (participants {listing(people, 8)})" if 0 < len(people) <= 8 else ""
-        remedy = "Raise --draws." if apart.r_hat.max() < 1.05 else _MODES
+        remedy = "Raise --draws." if apart.r_hat.max() < 1.1 else _MODES
         yield (
             f"NOT CONVERGED: the chains disagree about {listing(apart.parameter.unique())}{whose}. "
             f"R-hat reaches {apart.r_hat.max():.3f}, and should be under {R_HAT}. {remedy}"

@@ -76,7 +76,7 @@ class _Own(NamedTuple):
 
 
 def _is_indicator(matrix: np.ndarray) -> np.ndarray:
-    return np.isin(matrix, (-1, 0, 1)).all(0)
+    return np.asarray(np.isin(matrix, (-1, 0, 1)).all(0))
 
 
 def _own(terms: Terms, columns: list[int]) -> _Own:
@@ -197,7 +197,8 @@ def effects_of(
     """Each free parameter's effects, and the table of all priors."""
     written = {formula.parameter: formula for formula in specification.formulas}
     sigma = specification.parameters["sigma"]
-    book, found = _Priors(given), {}
+    book = _Priors(given)
+    found: dict[str, Effects] = {}
     for name, parameter in specification.parameters.items():
         if not isinstance(parameter, Parameter):
             continue

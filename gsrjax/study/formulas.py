@@ -177,7 +177,7 @@ class Terms:
 def telling(matrix: np.ndarray, rows: Sequence[Any] = (slice(None),)) -> list[int]:
     """The columns that add something to the telling ones before them, within some of `rows`."""
     scaled = matrix / np.where(matrix.any(0), np.abs(matrix).max(0), 1)
-    roots = [np.linalg.qr(scaled[own], mode="r") for own in rows]
+    roots = [np.asarray(np.linalg.qr(scaled[own], mode="r")) for own in rows]
     kept: list[int] = []
     ranks = [0] * len(roots)
     for column in range(matrix.shape[1]):

@@ -12,6 +12,7 @@ from gsrjax.study.specification import Specification
 
 def on_the_data(dataset: Dataset, specification: Specification) -> Iterator[str]:
     """Rows left out, cells read as missing, and signs that the options do not suit the table."""
+    yield from dataset.notes
     for reason, count in dataset.left_out.items():
         yield f"Left out {count:,} of the rows, where {reason}."
     for column, count in dataset.marked.items():

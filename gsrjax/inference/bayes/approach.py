@@ -51,10 +51,10 @@ class Approach:
         progress: bool,
         bank_size: int | None,
     ) -> None:
-        priors = zip(*hierarchy.marginals(), strict=True)
+        self._priors = list(zip(*hierarchy.marginals(), strict=True))
         held = {
             label: dataclasses.replace(problem, prior=prior)
-            for (label, problem), prior in zip(problems.items(), priors, strict=True)
+            for (label, problem), prior in zip(problems.items(), self._priors, strict=True)
         }
         fits = maximum_likelihood.optimise(held, starts, seed, progress, bank_size)
         self.problems = [fit.problem for fit in fits.values()]
@@ -95,7 +95,7 @@ class Approach:
     def _score(self, person: int, vector: np.ndarray) -> tuple[float, np.ndarray]:
         """The log likelihood and its gradient, from the optimiser's own compiled loss."""
         point = self._descents[person](vector, 0)
-        mean, precision = self.problems[person].prior or ()
+        mean, precision = self._priors[person]
         pull = precision @ (vector - mean)
         return float(pull @ (vector - mean) / 2 - point.loss), pull - point.gradient
 

@@ -14,7 +14,7 @@ _AT_ONCE = 50
 
 
 @eqx.filter_jit
-def _mapped(function: Callable[..., Any], problem: Problem, rows: tuple[Array, ...]) -> Any:
+def _mapped(function: Callable[..., Any], problem: Problem, rows: Any) -> Any:
     def one(row: tuple[Array, ...]) -> Any:
         return function(problem.model(row[0]), problem.response, problem.rt, *row[1:])
 

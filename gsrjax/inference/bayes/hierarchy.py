@@ -184,8 +184,9 @@ def _maps(
     for name, regression in regressions.items():
         block, design = problem.blocks[name], designs[name][np.resize(rows, len(problem.rt))]
         whole = np.zeros((size, design.shape[1]))
-        constant = block.design is None
-        whole[block.span] = design[0] if constant else np.linalg.lstsq(block.design, design)[0]
+        whole[block.span] = (
+            design[0] if block.design is None else np.linalg.lstsq(block.design, design)[0]
+        )
         common.append(whole[:, : len(regression.priors)])
         own.append(whole[:, len(regression.priors) :])
     return np.concatenate(common, 1), np.concatenate(own, 1)

@@ -43,7 +43,7 @@ class Tuning(NamedTuple):
 
 @eqx.filter_jit
 def _advance(
-    posterior: Posterior, last: Draws, averages: Any, tuning: Any, key: Array, count: Array
+    posterior: Posterior, last: Draws, averages: Any, tuning: Any, key: Any, count: Any
 ) -> tuple[Draws, Draws, Any]:
     """`count` transitions from `last`: their record, the last one, and the step's averages."""
     kinetic = hmc_util.euclidean_kinetic_energy

@@ -22,7 +22,7 @@ class Guide(NamedTuple):
 
 
 @eqx.filter_jit
-def _advance(posterior: Posterior, state: Any, key: Array, rate: Array) -> Any:
+def _advance(posterior: Posterior, state: Any, key: Any, rate: Any) -> Any:
     """Steps up the evidence bound, with each one's draw and that draw's log importance weight."""
 
     def step(state: tuple[Guide, Any], noise: Array) -> Any:
