@@ -29,7 +29,6 @@ def assert_recovered(estimates, truth):
     assert np.all(np.abs(rows.estimate - list(truth.values())) < 3 * rows.std_error), rows
 
 
-UNSETTLED = pytest.mark.xfail(reason="with targets all along a line, the fit does not converge")
 TRUTH = {"drift": 0.3, "weight_price": -0.002, "threshold": 1.2, "ndt": 0.3}
 
 
@@ -79,9 +78,7 @@ def test_the_posterior_rule_finds_the_accuracy(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "axis", [{"period": 100}, pytest.param({"range": (0, 100)}, marks=UNSETTLED)]
-)
+@pytest.mark.parametrize("axis", [{"period": 100}, {"range": (0, 100)}])
 def test_the_scdm_with_a_target_and_a_source_on_every_trial(axis, tmp_path):
     period, locations = axis.get("period"), np.arange(20) * 5 + 2.5 * ("range" in axis)
     target = RANDOM.choice(locations[3:-3], 1000)

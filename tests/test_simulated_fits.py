@@ -83,6 +83,17 @@ def test_a_degenerate_bank_is_not_converged(circular, monkeypatch):
 
 
 @pytest.mark.slow
+def test_a_parameter_is_not_left_where_its_link_is_flat():
+    def build(drift, lapse):
+        return gj.with_lapses(gj.cdm(drift, 1.5, ndt=0.3), lapse, 3.0)
+
+    trials = build([2.0, 1.0], 0.0).sample(KEY, 300)
+    trials = trials._replace(rt=trials.rt.at[:10].set(np.linspace(2.4, 2.9, 10)))
+    parameters = {"drift": Parameter([0.0, 0.0]), "lapse": Parameter(1e-15, gj.links.bounded(0, 1))}
+    assert fitted(build, parameters, trials, simulate=True).estimates["lapse"] > 0.01
+
+
+@pytest.mark.slow
 def test_the_reported_error_is_the_spread_over_banks(circular):
     fits = [fitted(*circular, simulate=True, bank_size=20_000, seed=seed) for seed in range(16)]
     for name in TIMING:

@@ -130,6 +130,39 @@ def test_a_shape_that_no_bank_covers_is_never_ignored(anchored):
     assert np.isnan(jax.jit(log_prob)(0.01))
 
 
+def test_an_entry_that_no_pair_moves_is_never_ignored():
+    def build(p):
+        start = p[0] * jnp.array([0, 1.0, 0]) + p[1] * jnp.array([0, 0, 1.0])
+        return gj.race(RACERS, [2.0, 1.0, 0.5], 1.5, start=start, ndt=0.3)
+
+    around = [(build([0.15, 0.1]), build([0.45, 0.1]))]
+    likelihood = SimulatedLikelihood(build([0.3, 0.1]), KEY, around=around, per_trial=False)
+    times = np.linspace(0.55, 1.0, 10)
+
+    def total(p):
+        return likelihood.log_prob(build(p), 1, times).mean()
+
+    covered, still = jax.jit(jax.grad(total))(jnp.array([0.3, 0.1]))
+    exact = jax.jit(jax.grad(lambda p: build([p, 0.1]).log_prob(1, times).mean()))(0.3)
+    assert float(covered) == pytest.approx(float(exact), rel=0.2)
+    assert abs(still) > 1e15
+    with pytest.raises(ValueError, match=r"do not cover this model's dynamics\.start"):
+        total([0.45, 0.11])
+
+
+def test_a_drift_for_each_trial_keeps_the_density_whole(anchored):
+    likelihood, times = anchored[1], np.geomspace(0.02, 25, 130)[:, None, None]
+
+    def total(slope):
+        model = gj.race(RACERS, np.array([2.0, 1.0, 0.5]) + slope * (VALUES[:8] - 0.5), 1.5)
+        density = jnp.exp(likelihood.log_prob(model, np.arange(3)[:, None], times)) * times
+        return density.sum((0, 1)) * np.log(times[1] / times[0]).item()
+
+    totals, slopes = jax.jit(lambda slope: jax.jvp(total, (slope,), (1.0,)))(0.5)
+    np.testing.assert_allclose(totals, 1, atol=1e-3)
+    np.testing.assert_allclose(slopes, 0, atol=3e-3)
+
+
 @pytest.mark.parametrize(
     ("model", "error", "message"),
     [

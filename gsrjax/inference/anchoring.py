@@ -1,23 +1,26 @@
 """Maximum likelihood by simulation: anchor, climb while the bank serves, and anchor again."""
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from gsrjax.inference import curvature, lbfgs, preparation, simulated, stand_in
 from gsrjax.inference.curvature import Curvature
-from gsrjax.inference.draws import CHUNK
+from gsrjax.inference.draws import CHUNK, DRIFTS
 from gsrjax.inference.lbfgs import Point
 from gsrjax.inference.neighbours import Neighbours
+from gsrjax.inference.parameters import Block
 from gsrjax.inference.problem import Problem
 from gsrjax.inference.results import MaximumLikelihoodFit, Simulation
 from gsrjax.inference.simulated import Prepared, Reading
 
-_DRAWS_A_TRIAL = 50
+_DRAWS_A_TRIAL = 100  # or a quarter of that in each bank, if there are pairs
 _LEAST_DRAWS, _MOST_DRAWS = 6 * CHUNK, 256 * CHUNK
 _SCOUTING_DRAWS = 3 * CHUNK
 _SCOUTING_ROUNDS, _FULL_ROUNDS = 30, 6
@@ -25,6 +28,8 @@ _SETTLED = 0.12, 1.0  # a strain, and a gain in nats; see `_Round.settled`
 _HALVES = 6
 _TOO_NOISY = 0.5  # the simulation's error, over the data's, above which the bank grows
 _GROWTHS = 2
+_HARMLESS = 0.005  # nats a trial
+_FLAT = 3.0  # how far a parameter may stay in the flat end of its link
 
 
 class _Round(NamedTuple):
@@ -44,7 +49,13 @@ class _Round(NamedTuple):
 
 @eqx.filter_jit
 def _readings(problem: Problem, vector: Any) -> list[Reading]:
-    return stand_in.readings(problem.model(vector), problem.response, problem.rt)
+    """With each trial's slopes cut to its part's share of the trial: a lapse tells nothing."""
+    model = problem.model(vector)
+    whole, found = model.log_prob(problem.response, problem.rt), []
+    for own in stand_in.readings(model, problem.response, problem.rt):
+        share = jnp.where(problem.real, jnp.exp(jnp.minimum(own.log_prob - whole, 0)), 0)
+        found.append(own._replace(slopes=jnp.nan_to_num(share * own.slopes)))
+    return found
 
 
 class _Search:
@@ -56,17 +67,17 @@ class _Search:
         self.vector = problem.vector(lambda block: block.start)
         parts = range(len(problem.simulated_parts(self.vector)))
         self.neighbours = [Neighbours(problem, part, len(self.vector)) for part in parts]
-        self.rounds = self.dim = 0
+        self.rounds = 0
 
     def anchored(self, prepared: list[Prepared], leash: float = 0.0) -> Problem:
-        likelihoods = tuple(each.likelihood(per_trial=False) for each in prepared)
+        likelihoods = tuple(each.likelihood() for each in prepared)
         return dataclasses.replace(self.problem, likelihoods=likelihoods, leash=np.array(leash))
 
     def full_size(self, bank_size: int | None) -> int:
         """The draws in a full bank: `bank_size` or the default, rounded up to whole chunks."""
         if bank_size is None:
             paired = any(each.around(self.vector)[1] for each in self.neighbours)  # 3 banks or more
-            wanted = _DRAWS_A_TRIAL * len(self.problem.rt) // (1 + paired)
+            wanted = _DRAWS_A_TRIAL * len(self.problem.rt) // (4 if paired else 1)
             bank_size = min(max(wanted, _LEAST_DRAWS), _MOST_DRAWS)
         return CHUNK * -(-bank_size // CHUNK)
 
@@ -75,19 +86,26 @@ class _Search:
         for neighbours in self.neighbours:
             self.key, key = jax.random.split(self.key)
             model, pairs = neighbours.around(self.vector)
-            # Dimensions only grow, and in large steps, since each new number compiles anew.
-            widest = max(m.space.dim for m in (model, *(m for pair in pairs for m in pair)))
-            self.dim = max(self.dim, 8 * -(-widest // 8))
-            draws = preparation.simulate(model, pairs, key, size, self.dim)
-            prepared.append(Prepared(model, pairs, draws, room, complete=True))
+            stock = preparation.stocked(model, pairs, key, size, room)
+            prepared.append(Prepared(model, pairs, stock, complete=True))
         return prepared
 
     def read(self, problem: Problem, prepared: list[Prepared]) -> list[Reading]:
         """The readings at the current vector, from which the next pairs learn their distances."""
         readings = jax.device_get(_readings(problem, self.vector))
         for neighbours, reading, each in zip(self.neighbours, readings, prepared, strict=True):
-            neighbours.adapt(reading.slopes[:, problem.real], each.draws[0])
+            neighbours.adapt(reading.slopes[:, problem.real], each.stock)
         return readings
+
+    def eased(self) -> np.ndarray:
+        """The vector, brought in from where a link is so flat that no new bank could move it."""
+
+        def linear(block: Block) -> np.ndarray:
+            now = np.asarray(block.linear(self.vector))
+            beyond = block.link.saturation(now)
+            return now - beyond + np.clip(beyond, -_FLAT, _FLAT)
+
+        return self.problem.vector(linear)
 
     def climb(self, size: int, room: int) -> _Round:
         prepared = self.simulate(size, room)
@@ -98,6 +116,9 @@ class _Search:
             problem.explain(self.vector)
         self.vector, self.rounds = best.vector, self.rounds + 1
         readings = self.read(problem, prepared)
+        eased = self.eased()  # a parameter that is merely small must stay where it is
+        if descend(eased, 0).loss < best.loss + _HARMLESS * problem.trials:
+            self.vector = eased
         free = dataclasses.replace(problem, leash=np.array(0.0))
         return _Round(free, prepared, best, float(first.loss - best.loss), readings)
 
@@ -113,32 +134,29 @@ class _Search:
 
         Half a sample differs from the whole as much as the whole differs from the truth.
         """
-        count = len(last.prepared[0].draws[0].time)
-        kept = np.sort(self.random.permutation(count)[: count // 2])
-        return self.anchored(
-            [
-                each._replace(draws=[draws.subset(kept) for draws in each.draws], like=like)
-                for each, like in zip(last.prepared, last.problem.likelihoods, strict=True)
-            ]
-        )
+        blocks = len(last.prepared[0].stock.anchor.time) // DRIFTS  # each has every drift once
+        kept = np.repeat(self.random.permutation(blocks) < blocks // 2, DRIFTS)
+        wholes = zip(last.prepared, last.problem.likelihoods, strict=True)
+        halves = tuple(each.part(whole, kept) for each, whole in wholes)
+        return dataclasses.replace(last.problem, likelihoods=halves)
 
     def errors(self, last: _Round) -> tuple[Point, Curvature, np.ndarray, float]:
         """The optimum, its curvature, and the simulation's errors in the vector and the loss."""
         evaluate = _evaluator(last.problem)
         best = evaluate(last.best.vector)
         shape = curvature.measure(evaluate, best)
-        points, noise = [], np.zeros(len(best.vector))
+        points, noise = [], np.zeros((len(best.vector),) * 2)
         for _ in range(_HALVES):
             half = self.half(last)
             points.append(_evaluator(half)(best.vector))
             again = jax.device_get(_readings(half, best.vector))
             for neighbours, ours, theirs in zip(self.neighbours, last.readings, again, strict=True):
-                apart = (ours.slopes - theirs.slopes)[:, half.real]
-                noise += neighbours.information(apart) / _HALVES
+                noise += neighbours.information(ours.slopes - theirs.slopes) / _HALVES
 
         def without_noise(vector: np.ndarray) -> Point:
             there, away = evaluate(vector), vector - best.vector
-            return Point(vector, there.loss - noise @ away**2 / 2, there.gradient - noise * away)
+            pull = noise @ away
+            return Point(vector, there.loss - pull @ away / 2, there.gradient - pull)
 
         # Noise in the difference between two banks would pass for information.
         if noise.any():
@@ -149,8 +167,10 @@ class _Search:
 
 
 def _evaluator(problem: Problem) -> Callable[[np.ndarray], Point]:
+    """The loss and its gradient, worked out once for each vector."""
     descend = lbfgs.descent(problem)
-    return lambda vector: descend(vector, 0)
+    remembered = functools.cache(lambda vector: descend(np.array(vector), 0))
+    return lambda vector: remembered(tuple(vector))
 
 
 def anchored_at(

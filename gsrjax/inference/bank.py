@@ -1,63 +1,70 @@
-"""A bank of simulated decisions, reweighted to other drifts and smoothed."""
+"""Banks of simulated decisions, reweighted to other drifts and smoothed."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float
 
+from gsrjax._parts import replace
+from gsrjax.inference.calibration import References, calibrated
 from gsrjax.inference.draws import LONGEST, Draws
 from gsrjax.inference.exits import TypicalExits, typical_exits
-from gsrjax.likelihoods import girsanov, kernel
+from gsrjax.inference.weights import Exits, Mixture
+from gsrjax.likelihoods import kernel
 from gsrjax.likelihoods.cells import Cells
 
 
-class _Exits(eqx.Module):
-    """Every draw, for one drift that all trials share."""
+class Banks(eqx.Module):
+    """The density of responses and scaled times, for the anchor's shape and each neighbour's.
 
-    bins: Int[Array, " draws"]
-    time: Float[Array, " draws"]
-    moved: Float[Array, "dim draws"]
-    log_proposal: Float[Array, " draws"]
-    """Infinite where the arrays are only padded."""
-
-
-class Bank(eqx.Module):
-    """The density of responses and scaled times, for one shape of the problem."""
+    They come in that order, the lower of each pair first.
+    """
 
     smoother: kernel.Smoother
-    own: kernel.Estimate
-    """The density of the draws as they are."""
-    projection: Float[Array, "size dim"] | None
-    every: _Exits | None
+    paces: Float[Array, " banks"]
+    """The log of each bank's unit of time. In these units their times are alike."""
+    projection: Float[Array, "banks size dim"] | None
+    plain: kernel.Estimate | None
+    """The densities of the draws as they are, if they cannot be reweighted."""
+    every: Exits | None
     typical: TypicalExits | None
 
-    def log_density(
+    def log_densities(
         self, drift: Array | None, variance: Array | None, response: Array, time: Array
-    ) -> tuple[Array, Array]:
-        """The log density at this drift, and the effective share of the draws behind it."""
+    ) -> tuple[Float[Array, "banks *batch"], Float[Array, ""]]:
+        """Each bank's log density at this drift, and the effective share of the draws."""
         if drift is None:
-            return self.own.log_density(response, time), jnp.ones((), time.dtype)
-        drift = drift if self.projection is None else drift @ self.projection
+            logs = jax.vmap(lambda own: own.log_density(response, time))(self.plain)
+            return logs, jnp.ones((), time.dtype)
+
+        def shared(exits: Exits, projection: Array | None) -> tuple[Array, Array]:
+            weights = exits.weights(_within(drift, projection), variance)
+            share = weights.sum() ** 2 / jnp.sum(weights**2) / jnp.sum(exits.log_proposal < jnp.inf)
+            return self.smoother.estimate(exits.bins, weights).log_density(response, time), share
+
+        def by_trial(exits: TypicalExits, pace: Array, projection: Array | None) -> Any:
+            own = _within(drift, projection)
+            logs, share = exits.log_density(own, variance, response, time * jnp.exp(pace))
+            return logs + pace, share
+
         if self.every is None or varies(drift, variance):
             if self.typical is None:
                 raise ValueError(
                     "This model's drift, threshold or noise differs by trial, and the anchor's "
                     "did not. Anchor at such a model, or give per_trial=True."
                 )
-            ratio, share = self.typical.log_ratio(self.own.cells, drift, variance, response, time)
-            return self.own.log_density(response, time) + ratio, share
-        every = self.every
-        squared = 0.0 if variance is None else jnp.sum(every.moved**2, 0)
-        _, scale = girsanov.tilt(drift, variance, every.time, squared)
-        growth = 1 if variance is None else 1 + every.time * variance
-        logs = drift @ every.moved / growth + scale - every.log_proposal
-        weights = jnp.exp(logs - jax.lax.stop_gradient(logs.max()))
-        share = weights.sum() ** 2 / jnp.sum(weights**2) / jnp.sum(every.log_proposal < jnp.inf)
-        estimate = self.smoother.estimate(every.bins, weights)
-        return estimate.log_density(response, time), jax.lax.stop_gradient(share)
+            logs, shares = jax.vmap(by_trial)(self.typical, self.paces, self.projection)
+        else:
+            logs, shares = jax.vmap(shared)(self.every, self.projection)
+        return logs, jax.lax.stop_gradient(shares.min())
+
+
+def _within(drift: Array, projection: Array | None) -> Array:
+    return drift if projection is None else drift @ projection
 
 
 def varies(drift: Array | None, variance: Array | None) -> bool:
@@ -65,41 +72,108 @@ def varies(drift: Array | None, variance: Array | None) -> bool:
     return drift is not None and (drift.ndim > 1 or (variance is not None and variance.ndim > 0))
 
 
-_plan = eqx.filter_jit(kernel.plan)
+class Stock(NamedTuple):
+    """Every bank's draws on the device, from which `banks` takes all or some. See `stock`."""
+
+    draws: Sequence[Draws]
+    whole: Banks
+    """With `every` draw, and no densities yet."""
+    bins: Array
+    mixture: Mixture | None
+    references: np.ndarray | None
+
+    @property
+    def anchor(self) -> Draws:
+        return self.draws[0]
+
+    def banks(self, shared: bool, per_trial: bool, kept: np.ndarray | None = None) -> Banks:
+        """For a `shared` drift, one `per_trial`, or both, from the draws that are `kept`."""
+        whole, count = self.whole, len(self.anchor.time)
+        kept = np.ones(count, bool) if kept is None else kept
+        counted = np.pad(kept, (0, self.bins.shape[1] - count))
+        if whole.every is None:
+            return replace(whole, plain=_plain(whole.smoother, self.bins, counted))
+        proposal = np.where(counted, np.asarray(whole.every.log_proposal), np.inf)
+        every, typical = replace(whole.every, log_proposal=jax.device_put(proposal)), None
+        if per_trial:
+            assert self.mixture is not None
+            cells = whole.smoother.cells
+            each = [typical_exits(cells, own.subset(kept), every.dim) for own in self.draws]
+            picked = jax.tree.map(lambda *leaves: np.stack(leaves), *each)
+            parts = whole.smoother, whole.paces, every, whole.projection, self.mixture
+            typical = calibrated(picked, *parts, self.references)
+        return replace(whole, every=every if shared else None, typical=typical)
 
 
 @jax.jit
-def _smoothed(
-    smoother: kernel.Smoother, cell: Any, time: Any, weights: Any
-) -> tuple[Array, kernel.Estimate]:
-    bins = smoother.bins(cell, time)
-    with jax.default_matmul_precision("highest"):
-        return bins, smoother.estimate(bins, weights)
+@jax.default_matmul_precision("highest")
+def _plain(smoother: kernel.Smoother, bins: Array, counted: Array) -> kernel.Estimate:
+    return jax.vmap(smoother.estimate, (0, None))(bins, counted.astype(smoother.step.dtype))
 
 
-def bank(
-    cells: Cells,
-    draws: Draws,
-    room: int,
-    shared: bool,
-    per_trial: bool,
-    smoother: kernel.Smoother | None = None,
-) -> Bank:
-    """Prepare `draws` for a `shared` drift, for one `per_trial`, or for both.
+def stock(
+    cells: Cells, draws: Sequence[Draws], room: int, dim: int, references: References | None
+) -> Stock:
+    """Put `draws` on the device, padded to at least `room` draws and `dim` dimensions.
 
-    Arrays are padded to `room` draws, so that a smaller bank compiles nothing new.
+    A smaller bank then compiles nothing new. Draws that can be reweighted need `references`.
     """
-    spare = room - len(draws.time)
-    cell, time = (np.pad(x, (0, spare), "edge") for x in (draws.cell, draws.time))
-    weights = (np.arange(room) < len(draws.time)).astype(time.dtype)
-    smoother = _plan(cells, cell, time, weights) if smoother is None else smoother  # type: ignore[arg-type]
-    bins, own = _smoothed(smoother, cell, time, weights)
-    every = typical = None
-    if shared and draws.moved is not None:
-        proposal = draws.log_proposal(draws.moved, np.minimum(draws.time, LONGEST))
-        proposal = np.pad(proposal.astype(time.dtype), (0, spare), constant_values=np.inf)
-        moved = np.pad(draws.moved.T, ((0, 0), (0, spare)))
-        every = _Exits(bins, np.minimum(time, LONGEST), moved, proposal)  # type: ignore[arg-type]
-    if per_trial and draws.moved is not None:
-        typical = typical_exits(own, draws)
-    return Bank(smoother, own, draws.projection, every, typical)
+    count, dtype = len(draws[0].time), draws[0].time.dtype
+    room = max(room, count)
+    paces = np.array([np.log(each.time[np.isfinite(each.time)]).mean() for each in draws], dtype)
+    cell, time = (
+        np.stack([np.pad(getattr(each, name), (0, room - count), "edge") for each in draws])
+        for name in ("cell", "time")
+    )
+    paces, counted = jax.device_put((paces - paces[0], (np.arange(room) < count).astype(dtype)))
+    if references is None:
+        smoother, bins = _binned(cells, cell, time, counted, paces)
+        return Stock(draws, Banks(smoother, paces, None, None, None, None), bins, None, None)
+
+    moved, mixture, projection = jax.device_put(_stacked(draws, room, dim))
+    lengths = jax.device_put(np.minimum(time, LONGEST))
+    every = Exits(cell, lengths, moved, _proposal(mixture, moved, lengths), mixture.dims)  # type: ignore[arg-type]
+    if references.focus is not None:  # all trials together would look smoother than any one is
+        counted = _focused(every, mixture, projection, references.focus, counted)
+    smoother, bins = _binned(cells, cell, time, counted, paces)
+    whole = Banks(smoother, paces, projection, None, replace(every, bins=bins), None)
+    return Stock(draws, whole, bins, mixture, references.drifts)
+
+
+def _stacked(draws: Sequence[Draws], room: int, dim: int) -> tuple[Any, Mixture, Any]:
+    """Each bank's displacements, law and projection, padded with zeros."""
+    first, ones = draws[0], np.ones(len(draws), draws[0].time.dtype)
+    count, dims = first.moved.shape
+    moved = np.zeros((len(draws), max(dim, dims), room), ones.dtype)
+    for own, each in zip(moved, draws, strict=True):
+        own[:dims, :count] = each.moved.T
+
+    def widened(name: str) -> Any:
+        stacked = np.stack([getattr(each, name) for each in draws])
+        return np.pad(stacked, ((0, 0), (0, 0), (0, moved.shape[1] - dims)))
+
+    variance = None if first.variance is None else first.variance * ones
+    projection = None if first.projection is None else widened("projection")
+    return moved, Mixture(widened("drifts"), variance, dims * ones), projection
+
+
+@jax.jit
+@jax.default_matmul_precision("highest")
+def _proposal(mixture: Mixture, moved: Array, time: Array) -> Array:
+    return jax.lax.map(lambda own: Mixture.log_density(*own), (mixture, moved, time))
+
+
+@jax.jit
+def _focused(every: Exits, mixture: Mixture, projection: Any, drift: Any, counted: Array) -> Array:
+    """The anchor's weights at one drift."""
+    exits, mixture, projection = jax.tree.map(lambda x: x[0], (every, mixture, projection))
+    return counted * exits.weights(_within(drift, projection), mixture.variance)
+
+
+@eqx.filter_jit
+def _binned(
+    cells: Cells, cell: Any, time: Any, weights: Array, paces: Array
+) -> tuple[kernel.Smoother, Array]:
+    """One smoother for all banks, so that its bias cancels between them, and each draw's place."""
+    smoother = kernel.plan(cells, cell[0], time[0], weights)
+    return smoother, smoother.bins(cell, time / jnp.exp(paces)[:, None])

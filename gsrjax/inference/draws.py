@@ -1,18 +1,19 @@
 """Simulating a bank of decisions, with drifts spread around an anchor's."""
 
+import functools
+import os
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 from jaxtyping import PRNGKeyArray
-from scipy import special
 
 from gsrjax import _checks
 from gsrjax._parts import replace
 from gsrjax.dynamics import Diffusion
 from gsrjax.inference.scaled import Scaled
-from gsrjax.likelihoods import girsanov
-from gsrjax.likelihoods.cells import cells_of
+from gsrjax.likelihoods.cells import Cells, cells_of
 from gsrjax.model import Model
 from gsrjax.spaces import Accumulators
 
@@ -40,14 +41,6 @@ class Draws(NamedTuple):
         moved = None if self.moved is None else self.moved[kept]
         return self._replace(cell=self.cell[kept], time=self.time[kept], moved=moved)
 
-    def log_proposal(self, moved: np.ndarray, time: np.ndarray) -> np.ndarray:
-        """The log of the bank's density over the driftless one, at these exits."""
-        growth = 1 + time[..., None] * (self.variance or 0)
-        squared = np.sum(moved**2, -1, keepdims=True)
-        each = moved @ self.drifts.T - time[..., None] * np.sum(self.drifts**2, -1) / 2
-        _, spread = girsanov.tilt(0 * self.drifts[0], self.variance, time[..., None], squared)  # type: ignore[arg-type]
-        return special.logsumexp(each / growth, -1) - np.log(DRIFTS) + np.asarray(spread)[..., 0]
-
 
 def inverse(space: Accumulators) -> np.ndarray:
     """The map from one level an accumulator to the state whose support is nearest to them."""
@@ -65,27 +58,32 @@ def draw(key: PRNGKeyArray, model: Model, size: int) -> tuple[np.ndarray, np.nda
     """At least `size` decisions: their cells, times and last states."""
     shape = CHUNK // DRIFTS if model.batch_shape else CHUNK
     dtype = jax.eval_shape(_checks.in_one_precision, model).ndt.dtype
+    cells, chunks = cells_of(model.space), -(-size // CHUNK)
     with jax.enable_x64(False):  # the noise of a bank dwarfs that of single precision
         single = jax.tree.map(_single, model)
-        parts = [single.sample_exits(k, shape) for k in jax.random.split(key, -(-size // CHUNK))]
-        cells = [_nearest(cells_of(model.space), part.response) for part in parts]
-    time = np.concatenate([np.ravel(np.asarray(part.time)) for part in parts])
-    state = np.concatenate([np.asarray(part.state).reshape(CHUNK, -1) for part in parts])
+
+    def chunk(index: int) -> Any:
+        with jax.enable_x64(False):  # the setting belongs to each thread
+            return jax.device_get(_chunk(single, key, np.uint32(index), cells, shape))
+
+    # One loop cannot keep several cores busy, so chunks share them once the first has compiled.
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, 16)) as pool:
+        parts = [chunk(0), *pool.map(chunk, range(1, chunks))]
+    cell, time, state = map(np.concatenate, zip(*parts, strict=True))
     if np.isfinite(time).mean() < 0.01:
         raise ValueError("Under 1 in 100 of this model's simulated trials end; check its drift.")
-    return (
-        np.ravel(np.concatenate([np.asarray(cell) for cell in cells])),
-        time.astype(dtype),
-        state.astype(dtype),
-    )
+    return cell, time.astype(dtype), state
+
+
+@functools.partial(jax.jit, static_argnums=(3, 4))
+def _chunk(model: Model, key: PRNGKeyArray, index: Any, cells: Cells, shape: int) -> Any:
+    exits = model.sample_exits(jax.random.fold_in(key, index), shape)
+    return cells.nearest(exits.response).ravel(), exits.time.ravel(), exits.state.reshape(CHUNK, -1)
 
 
 def _single(leaf: Any) -> Any:
     array = np.asarray(leaf)
     return jax.device_put(array.astype(np.float32) if array.dtype.kind == "f" else array)
-
-
-_nearest = jax.jit(lambda cells, response: cells.nearest(response), static_argnums=0)
 
 
 def draw_scaled(

@@ -1,5 +1,7 @@
 """Where a model lies among banks, in the numbers that reweighting cannot reach."""
 
+from collections.abc import Sequence
+
 import equinox as eqx
 import jax
 import jax.numpy as jnp
@@ -56,6 +58,21 @@ def _frame_shape(frame: Frame, split: Scaled) -> tuple[dict[str, Array], Array]:
 def frame_shape(frame: Frame, model: Model) -> tuple[dict[str, np.ndarray], np.ndarray]:
     """`Frame.shape` and `Frame.vector` of `model`, on the host."""
     return jax.device_get(_frame_shape(frame, split(model)))
+
+
+def still_entries(
+    anchor: dict[str, np.ndarray], others: Sequence[dict[str, np.ndarray]], names: set[str]
+) -> np.ndarray:
+    """Along `Frame.vector`, the entries of the arrays with these `names` that all shapes share."""
+    found = []
+    for name, own in anchor.items():
+        same = np.full(own.shape[-1:] if name == LEFT_OVER else own.shape, name in names)
+        for other in others if name in names else ():
+            same &= other[name] == own
+        if name == "space.vectors":  # scaling a vector to length 1 ties its entries together
+            same &= same.all(-1, keepdims=True)
+        found.append(same.ravel())
+    return np.concatenate(found)
 
 
 def kept_drifts(model: Model) -> np.ndarray | None:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from gsrjax.inference import frames
+from gsrjax.inference.bank import Stock
 from gsrjax.inference.draws import Draws
 from gsrjax.inference.frames import LEFT_OVER, Frame
 from gsrjax.inference.preparation import Pair
@@ -22,8 +23,10 @@ class Neighbours:
     def __init__(self, problem: Problem, part: int, size: int) -> None:
         self.problem, self.part = problem, part
         self.steps = np.full(size, 0.25)
-        self.used: dict[int, float] = {}
-        """The step of each coordinate of the vector that has a pair, in the pairs' order."""
+        self.used: list[int] = []
+        """The coordinates of the vector that have a pair, in the pairs' order."""
+        self.places = np.zeros((0, size))
+        """How far each coordinate moves the model along each pair."""
         self.draws = Draws(np.zeros(1), np.full(1, 0.2))
 
     def _model(self, vector: np.ndarray) -> Model:
@@ -67,19 +70,22 @@ class Neighbours:
             if np.linalg.norm(new) > 0.1 * np.linalg.norm(change):
                 spanned = np.vstack([spanned, new / np.linalg.norm(new)])
                 chosen.append(index)
-        self.used = {index: self.steps[index] for index in sorted(chosen)}
+        self.used = sorted(chosen)
+        changes = np.array([found[index][1] for index in range(len(vector))]).T
+        self.places = np.linalg.pinv(changes[:, self.used]) @ changes / self.steps
         return model, [found[index][0] for index in self.used]
 
-    def adapt(self, slopes: np.ndarray, draws: Draws) -> None:
+    def adapt(self, slopes: np.ndarray, stock: Stock) -> None:
         """Move each pair so that its banks differ clearly, but still smoothly."""
-        self.draws = draws
-        for index, own in zip(self.used, slopes, strict=True):
-            factor = np.clip(_SIGNAL / (np.sqrt(np.mean(own**2)) + 1e-9), 0.3, 2)
+        self.draws, paces = stock.anchor, np.asarray(stock.whole.paces)
+        spread = np.log(self.draws.time[np.isfinite(self.draws.time)]).std()
+        shifts = (paces[2::2] - paces[1::2]) / 2 / spread
+        for index, own, shift in zip(self.used, slopes, shifts, strict=True):
+            signal = np.sqrt(np.mean(own**2) + (shift / 2) ** 2)  # a change of pace is milder
+            factor = np.clip(_SIGNAL / (signal + 1e-9), 0.3, 2)
             self.steps[index] = min(self.steps[index] * factor, _LONGEST_STEP)
 
     def information(self, slopes: np.ndarray) -> np.ndarray:
-        """The curvature along each coordinate of the vector that these slopes would give."""
-        found = np.zeros(len(self.steps))
-        for (index, step), own in zip(self.used.items(), slopes, strict=True):
-            found[index] = np.sum(own**2) / step**2
-        return found
+        """The curvature, over the whole vector, that these slopes would give."""
+        scores = self.places.T @ slopes
+        return scores @ scores.T

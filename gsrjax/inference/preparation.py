@@ -14,6 +14,8 @@ from gsrjax import _checks
 from gsrjax._parts import replace
 from gsrjax.dynamics import Diffusion
 from gsrjax.inference import draws as drawing
+from gsrjax.inference.bank import Stock, stock
+from gsrjax.inference.calibration import references
 from gsrjax.inference.draws import Draws
 from gsrjax.inference.frames import (
     LOST,
@@ -22,17 +24,18 @@ from gsrjax.inference.frames import (
     split,
 )
 from gsrjax.inference.scaled import form
+from gsrjax.likelihoods.cells import cells_of
 from gsrjax.model import Model
 from gsrjax.spaces import Accumulators, accumulators
 
 _WIDTH_STEP = 0.25
+_USUAL_DIM = 40  # the room for an SCDM's dimensions, which suffices unless its noise is narrow
+_RANDOM_MOVE = 0.35  # how far it carries a typical trial, over how far noise does
 Pair = tuple[Model, Model]
 
 
-def simulate(
-    model: Model, pairs: Sequence[Pair], key: PRNGKeyArray, size: int, dim: int = 0
-) -> list[Draws]:
-    """The draws of the anchor and its neighbours; an SCDM's in at least `dim` dimensions."""
+def simulate(model: Model, pairs: Sequence[Pair], key: PRNGKeyArray, size: int) -> list[Draws]:
+    """The draws of the anchor and its neighbours."""
     if not isinstance(key, jax.Array):
         raise TypeError(f"key must be a JAX key, such as jax.random.key(0); got {key!r}.")
     if not all(isinstance(pair, Sequence) and len(pair) == 2 for pair in pairs):
@@ -50,9 +53,27 @@ def simulate(
     variance = None if anchor.variance is None else float(np.mean(np.asarray(anchor.variance)))
     draw: Any = drawing.draw_scaled
     if kept is not None:
-        dim = 4 * math.ceil(max(dim, *(other.space.dim for other in models)) / 4)
+        dim = _in_steps(max(other.space.dim for other in models))
         draw = functools.partial(drawing.draw_accumulators, kept=kept, dim=dim)
     return [draw(k, m, split(m), drifts, variance, size) for k, m in zip(keys, models, strict=True)]
+
+
+def stocked(
+    model: Model, pairs: Sequence[Pair], key: PRNGKeyArray, size: int, room: int = 0
+) -> Stock:
+    """Simulate the banks. With `room`, give their arrays shapes that a whole fit can share."""
+    drawn, dim, around = simulate(model, pairs, key, size), 0, None
+    if drawn[0].moved is not None:
+        spread = _RANDOM_MOVE / np.median(drawn[0].time) ** 0.5
+        if isinstance(model.space, Accumulators):  # a rough drift is out of any bank's reach
+            dim, spread = bool(room) * min(_in_steps(model.space.size), _USUAL_DIM), 0
+        around = references(np.asarray(split(model).drift), spread)
+    return stock(cells_of(model.space), drawn, room, dim, around)
+
+
+def _in_steps(dim: int) -> int:
+    """Each new number of dimensions compiles anew, so they come in eights."""
+    return 8 * math.ceil(dim / 8)
 
 
 def checked_model(model: Any) -> Model:

@@ -11,11 +11,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.custom_derivatives import SymbolicZero
-from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray
 
 from gsrjax import _checks
-from gsrjax.inference.bank import Bank, bank, varies
-from gsrjax.inference.draws import Draws
+from gsrjax._parts import replace
+from gsrjax.inference.bank import Banks, Stock, varies
 from gsrjax.inference.frames import (
     LEFT_OVER,
     LOST,
@@ -24,6 +24,7 @@ from gsrjax.inference.frames import (
     frame_of,
     frame_shape,
     split,
+    still_entries,
 )
 from gsrjax.inference.preparation import (
     Pair,
@@ -31,7 +32,7 @@ from gsrjax.inference.preparation import (
     checked_anchor,
     checked_model,
     default_pairs,
-    simulate,
+    stocked,
 )
 from gsrjax.inference.scaled import Scaled, form, scaled
 from gsrjax.interface import _times
@@ -44,6 +45,7 @@ DEGENERATE = 0.02  # an effective share of the draws below which a bank no longe
 _ROUNDING = 2e-5
 _FARTHEST = 2.5  # in units of the distance to a neighbour
 _NDT_NODES = 16
+_ABSURD = 1e20
 
 
 class Reading(NamedTuple):
@@ -112,12 +114,13 @@ class SimulatedLikelihood(eqx.Module):
     >>> likelihood.log_prob(gj.race(space, 1.1 * drift, 0.9), response, rt)
     """
 
-    banks: Bank
-    """Stacked: the anchor's, then the lower and the higher of each pair."""
+    banks: Banks
     frame: Frame
     anchor: Scaled
     directions: Float[Array, "shape pairs"]
     locate: Float[Array, "pairs shape"]
+    still: Bool[Array, " shape"]
+    """The entries that no pair moves, in arrays that some pair does."""
     size: Array
     form: tuple[Any, ...] = eqx.field(static=True)
     frozen: tuple[str, ...] = eqx.field(static=True)
@@ -137,9 +140,9 @@ class SimulatedLikelihood(eqx.Module):
             pairs = default_pairs(checked_anchor(model)) if around is None else around
             usual = 50_000 if len(pairs) else 100_000
             size = usual if size is None else _checks.count("size", size, 1, 10**8)
-            _prepared = Prepared(model, pairs, simulate(model, pairs, key, size))
+            _prepared = Prepared(model, pairs, stocked(model, pairs, key, size))
         self.form, self.anchor = form(model), split(model)
-        self.frame = frame = frame_of(model, _prepared.draws[0])
+        self.frame = frame = frame_of(model, _prepared.stock.anchor)
         shapes = [[frame_shape(frame, other) for other in pair] for pair in _prepared.pairs]
         own, centre = frame_shape(frame, model)
         steps = np.array([(high[1] - low[1]) / 2 for low, high in shapes], centre.dtype)
@@ -159,18 +162,15 @@ class SimulatedLikelihood(eqx.Module):
         idle = {name for name in own if np.abs(own[name]).max() < SLACK.get(name, 0) / 2}
         frozen = set() if _prepared.complete else set(own) - moved - idle - {LOST}
         self.frozen = tuple(sorted(frozen))
+        partly = set() if _prepared.complete else moved - {LEFT_OVER, LOST}
+        self.still = jax.device_put(still_entries(own, [x[0] for p in shapes for x in p], partly))
 
-        cells, drawn = cells_of(model.space), _prepared.draws
         needed = varies(self.anchor.drift, self.anchor.variance)
-        wanted = needed or (len(cells.rows) == 1 if per_trial is None else per_trial)
-        shared = not (needed and _prepared.complete)
-        room = max(_prepared.room, len(drawn[0].time))
-        smoother = _prepared.smoother
-        banks = [
-            bank(cells, draws, room, shared, wanted, smoother(i)) for i, draws in enumerate(drawn)
-        ]
-        self.banks = jax.device_put(jax.tree.map(lambda *leaves: np.stack(leaves), *banks))
-        self.size = jax.device_put(np.int32(len(drawn[0].time)))
+        wanted = needed or (
+            len(cells_of(model.space).rows) == 1 if per_trial is None else per_trial
+        )
+        self.banks = _prepared.stock.banks(not (needed and _prepared.complete), wanted)
+        self.size = jax.device_put(np.int32(len(_prepared.stock.anchor.time)))
 
     def log_prob(self, model: Model, response: ArrayLike, rt: ArrayLike) -> Float[Array, "*batch"]:
         """Joint log density under `model`, per second and per unit of response.
@@ -209,11 +209,14 @@ class SimulatedLikelihood(eqx.Module):
         unreached, start = {}, 0
         for name in here:
             centre = there[name].mean(0) if name == LEFT_OVER else there[name]
-            part = explained[start : start + centre.size].reshape(centre.shape)
+            part, still = (
+                x[start : start + centre.size].reshape(centre.shape)
+                for x in (explained, self.still)
+            )
             start += centre.size
             slack = SLACK.get(name, _ROUNDING) * (1 + jnp.abs(centre).max())
-            slack = slack + 0.3 * jnp.abs(part).max()
-            off = jnp.abs(here[name] - centre - part).max() > slack
+            slack = slack + jnp.where(still, 0, 0.3 * jnp.abs(part).max())
+            off = jnp.any(jnp.abs(here[name] - centre - part) > slack)
             unreached[name] = off | (too_far & (jnp.abs(part).max() > _ROUNDING))
         return place, unreached
 
@@ -257,23 +260,28 @@ def _read(
         span = jnp.minimum(model.ndt_range, time)
         time, weights = time - nodes * span, weights * time / jnp.maximum(model.ndt_range, time)
 
-    def one(bank: Bank) -> tuple[Array, Array]:
-        return bank.log_density(split.drift, split.variance, response, time / split.seconds)
-
-    logs, shares = jax.vmap(one)(self.banks)
+    # Most of what a neighbour changes is the pace, so that part is not left to interpolation.
+    slower, faster = self.banks.paces[2::2], self.banks.paces[1::2]
+    seconds = split.seconds * jnp.exp(place @ (slower - faster + place * (slower + faster)) / 2)
+    logs, share = self.banks.log_densities(split.drift, split.variance, response, time / seconds)
     # The slope of the density itself sums to zero, so the result stays normalised, and its
     # curvature is the information. A share of the neighbours bounds it where the anchor is rare.
     low, high = logs[1::2], logs[2::2]
     centre = jnp.logaddexp(logs[0] + math.log(0.8), jnp.logaddexp(low, high) + math.log(0.1))
     slopes = (jnp.exp(high - centre) - jnp.exp(low - centre)) / 2
-    density = logs[0] - jnp.log(split.seconds)
+    density = logs[0] - jnp.log(seconds)
     if len(place):  # 1 + tanh(z) is 1 + z to second order, and stays positive
         density = density + math.log(2) + jax.nn.log_sigmoid(2 * jnp.tensordot(place, slopes, 1))
     if weights is not None:
         density, slopes = log_weighted_sum(density, weights), slopes[:, _NDT_NODES // 2]
+    # Whether a gradient reaches a still entry shows only after this function has returned, and a
+    # NaN here would spread through any product with 0. So the slope there is absurd instead.
+    unseen = self.frame.vector(split) @ (
+        self.still * jnp.linspace(1, 2, len(self.still), dtype=time.dtype)
+    )
+    density = density + _ABSURD * (unseen - jax.lax.stop_gradient(unseen))
     density = jnp.where(possible, density, -jnp.inf)
     lost = jnp.any(jnp.stack(list(unreached.values())))
-    share = 1 / jnp.mean(1 / shares.reshape(len(shares), -1), -1).max()
     return Reading(
         density * jnp.where(lost, jnp.nan, 1), share, self._strain(split, place), slopes, unreached
     )
@@ -284,17 +292,14 @@ class Prepared(NamedTuple):
 
     model: Model
     pairs: Sequence[Pair]
-    draws: list[Draws]
-    room: int = 0
+    stock: Stock
     complete: bool = False
     """Whether the pairs are known to cover every parameter that will vary."""
-    like: SimulatedLikelihood | None = None
-    """A likelihood whose bandwidths to keep."""
 
-    def smoother(self, index: int) -> Any:
-        if self.like is None:
-            return None
-        return jax.tree.map(lambda leaf: np.asarray(leaf)[index], self.like.banks.smoother)
+    def likelihood(self) -> SimulatedLikelihood:
+        return SimulatedLikelihood(self.model, None, per_trial=False, _prepared=self)  # type: ignore[arg-type]
 
-    def likelihood(self, per_trial: bool | None = None) -> SimulatedLikelihood:
-        return SimulatedLikelihood(self.model, None, per_trial=per_trial, _prepared=self)  # type: ignore[arg-type]
+    def part(self, whole: SimulatedLikelihood, kept: np.ndarray) -> SimulatedLikelihood:
+        """The `whole` likelihood again, from the draws that are `kept`."""
+        uses = whole.banks.every is not None, whole.banks.typical is not None
+        return replace(whole, banks=self.stock.banks(*uses, kept))

@@ -39,6 +39,12 @@ class Smoother(eqx.Module):
     def log_times(self) -> Float[Array, " times"]:
         return self.first + self.step * jnp.arange(_TIMES, dtype=self.step.dtype)
 
+    @property
+    def footprint(self) -> Float[Array, " cells"]:
+        """How many places of the grid lie under the kernel of each cell."""
+        ones = jnp.ones((*self.cells.shape, _TIMES), self.step.dtype)
+        return self._smooth(ones)[..., _TIMES // 2].ravel()
+
     def bins(self, cell: Int[Array, " draws"], time: Float[Array, " draws"]) -> Array:
         """Each draw's place in the grid. An unfinished one's lies beyond it."""
         node = jnp.clip(jnp.round((jnp.log(time) - self.first) / self.step), 0, _TIMES - 1)
@@ -91,18 +97,19 @@ class Estimate(eqx.Module):
     mean: Float[Array, ""]
     tightness: Float[Array, ""]
 
-    def log_shares(self) -> tuple[Float[Array, " times"], Float[Array, "cells times"]]:
-        """The grid's log times, and the log probability of each cell around each of them."""
-        log_times = self.first + self.step * jnp.arange(_TIMES, dtype=self.step.dtype)
-        table = self.coefficients
-        ratio = (table[:, :-2] + 4 * table[:, 1:-1] + table[:, 2:]) / 6
+    def log_shares(self, log_times: Float[Array, " times"]) -> Float[Array, "cells times"]:
+        """The log probability of each cell, in one step of the grid around each of these times."""
+        ratio = splines.evaluate(self.coefficients.T, [self._position(log_times)]).T
         sizes = jnp.log(self.step * jnp.asarray(self.cells.sizes, self.step.dtype))
-        return log_times, ratio + sizes[:, None] + _log_start(log_times, self.mean, self.tightness)
+        return ratio + sizes[:, None] + _log_start(log_times, self.mean, self.tightness)
+
+    def _position(self, log_time: Array) -> Array:
+        return jnp.clip((log_time - self.first) / (self.step * (_TIMES - 1)), 0, 1)
 
     def log_density(self, response: Array, time: Array) -> Array:
         """At valid responses, and times that are positive and finite."""
         log_time = jnp.log(time)
-        position = jnp.clip((log_time - self.first) / (self.step * (_TIMES - 1)), 0, 1)
+        position = self._position(log_time)
         ratio = sum(
             weight * splines.evaluate(self.coefficients, [position], [cell])
             for cell, weight in self.cells.stencil(response)
@@ -150,7 +157,8 @@ def _kernel(row: AbstractRow, shares: Array, draws: Array, factor: Array) -> Arr
         estimate *= (kernels @ shares + prior) / (jnp.sum(kernels * estimate[:, None], -1) + prior)
     estimate = estimate / estimate.sum(-1, keepdims=True)
     deviance = 2 * draws * rel_entr(shares, estimate).sum(-1)
-    fits = (deviance < 1.5 * jnp.sum(shares > 0) + 20).at[-1].set(True)
+    filled = jnp.sum(shares > 0, dtype=shares.dtype)
+    fits = (deviance < filled + jnp.sqrt(2 * filled)).at[-1].set(True)
     return kernels[jnp.argmax(fits)]
 
 

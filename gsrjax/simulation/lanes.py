@@ -74,7 +74,7 @@ class Job(NamedTuple):
         if jax.default_backend() != "cpu":
             return max(1, min(self.size, 2**17, 2**24 // width))
         # Lanes idle once no trial is left to start, so each should have several to run.
-        return max(1, min(self.size, max(self.size // 8, 64), 1024, max(2**15 // width, 64)))
+        return max(1, min(self.size, max(self.size // 8, 64), 1024, 64 * max(2**8 // width, 1)))
 
     def parts(
         self, key: PRNGKeyArray, trial: Int[Array, " lanes"]

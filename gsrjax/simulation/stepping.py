@@ -23,6 +23,7 @@ from gsrjax.special import noise
 Flags = Bool[Array, " lanes"]
 _LONG_STEPS_A_ROUND = 8
 _SHORT_STEPS_A_ROUND = 24
+_FEW_FACES = 16  # with more, a trial takes more steps and settling costs more, so rounds double
 
 
 class _Lanes(NamedTuple):
@@ -91,7 +92,9 @@ class _Loop(NamedTuple):
     def move(self, key: PRNGKeyArray, lanes: _Lanes) -> tuple[_Motion, Any]:
         """Take a round's steps. Also returns each step's moving lanes and points, if recording."""
         dynamics, surface, pace, dtype = lanes.dynamics, lanes.surface, lanes.pace, self.job.dtype
-        steps = _LONG_STEPS_A_ROUND if self.leaps else _SHORT_STEPS_A_ROUND
+        gaps = surface.gaps(lanes.state, lanes.since + lanes.ticks * pace.tick)
+        long_steps = _LONG_STEPS_A_ROUND * (1 + (len(gaps) > _FEW_FACES))
+        steps = long_steps if self.leaps else _SHORT_STEPS_A_ROUND
         resolution = surface.resolution(len(lanes.state))
         shock_key, wait_key = jax.random.split(key)
         waits = None
@@ -119,7 +122,6 @@ class _Loop(NamedTuple):
             seen = (moves, time + dt + lag, state) if self.recording else None
             return _Motion(before, state, gaps, ticks, stride, lag, unmet, met), seen
 
-        gaps = surface.gaps(lanes.state, lanes.since + lanes.ticks * pace.tick)
         # One uniform draw serves all of a round's steps: the lane stops once their joint
         # probability of a miss falls below it.
         unmet = 1 / noise.uniform(wait_key, (self.width,), dtype)

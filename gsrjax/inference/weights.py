@@ -1,0 +1,65 @@
+"""The weights that carry simulated exits from the drifts that made them to any other."""
+
+import math
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int
+
+from gsrjax.likelihoods import girsanov
+
+
+def log_factor(
+    drift: Float[Array, " dim"],
+    variance: Array | None,
+    moved: Float[Array, "dim exits"],
+    time: Float[Array, " #exits"],
+    dims: Array,
+    fused: bool = False,
+) -> Float[Array, " exits"]:
+    """The log of each exit's density at this drift, over that with none.
+
+    Only the first `dims` dimensions were simulated. The others hold zeros. `fused` is the faster
+    way where each of many drifts meets exits of its own.
+    """
+    squared = 0.0 if variance is None else jnp.sum(moved**2, 0)
+    _, scale = girsanov.tilt(drift, variance, time, squared)
+    along = jnp.sum(drift[:, None] * moved, 0) if fused else drift @ moved
+    if variance is None:
+        return along + scale
+    growth = 1 + time * variance
+    return along / growth + scale + (len(drift) - dims) / 2 * jnp.log(growth)
+
+
+class Mixture(eqx.Module):
+    """The law of a bank: an even mixture of drifts."""
+
+    drifts: Float[Array, "*banks drifts dim"]
+    variance: Float[Array, "*banks"] | None
+    dims: Float[Array, "*banks"]
+
+    def log_density(self, moved: Float[Array, "dim exits"], time: Array) -> Float[Array, " exits"]:
+        """`log_factor` for one bank's mixture."""
+        each = jax.vmap(lambda own: log_factor(own, self.variance, moved, time, self.dims))
+        return jax.nn.logsumexp(each(self.drifts), 0) - math.log(len(self.drifts))
+
+
+class Exits(eqx.Module):
+    """Every draw of a bank, or of several that are stacked."""
+
+    bins: Int[Array, "*banks draws"]
+    time: Float[Array, "*banks draws"]
+    moved: Float[Array, "*banks dim draws"]
+    log_proposal: Float[Array, "*banks draws"]
+    """Infinite for a draw that is left out, or is only padding."""
+    dims: Float[Array, "*banks"]
+
+    @property
+    def dim(self) -> int:
+        return self.moved.shape[-2]
+
+    def weights(self, drift: Array, variance: Array | None) -> Float[Array, " draws"]:
+        """One bank's weights at this drift; the largest is 1."""
+        logs = log_factor(drift, variance, self.moved, self.time, self.dims) - self.log_proposal
+        return jnp.exp(logs - jax.lax.stop_gradient(logs.max()))
