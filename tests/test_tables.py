@@ -150,6 +150,12 @@ def test_a_psychopy_export_and_joined_files_read_alike(tmp_path):
     }
 
 
+def test_a_word_or_a_participant_is_not_taken_for_a_summary(tmp_path):
+    table = TABLE.assign(id=["Max", "Min"] * 30, word=[*map(str, range(58)), "total", "mean"])
+    table.to_csv(tmp_path / "t.csv", index=False)
+    assert not load(tmp_path / "t.csv").left_out
+
+
 def test_a_jspsych_export_must_say_which_rows_are_trials(tmp_path):
     trials = TABLE.assign(trial_type="wheel", hue=0.5)
     screens = pd.DataFrame(

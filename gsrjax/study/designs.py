@@ -29,7 +29,6 @@ def lay_out(
         source, drawn = Source(pd.DataFrame(index=rows)), known
     else:
         table = Table(design, [*known, *as_list(options.participant)], options.missing)
-        table.drop_extra_rows()
         table.keep_where(options.where or {})
         notes = [f"Left out {n:,} of the rows, where {why}." for why, n in table.left_out.items()]
         source, drawn = table.source, [name for names in as_list(draw) for name in listed(names)]

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gsrjax.study.cells import NO_NUMBER, Cells, folded, label, to_numbers
+from gsrjax.study.cells import NO_NUMBER, Cells, folded, label, to_numbers, written
 from gsrjax.study.errors import InputError, listing, suggestion
 from gsrjax.study.reading import Data, Source, read
 
@@ -221,10 +221,11 @@ class Table:
         self.drop(np.isin(self._rows, same), "the header is repeated")
         summaries = []
         for row in self._rows[-_FOOTER_ROWS:]:
-            for index, cell in enumerate(frame.iloc[row]):
-                if isinstance(cell, str) and re.fullmatch(_SUMMARY, folded(cell)):
-                    column = frame.iloc[:, index]  # a condition called "mean" comes more often
-                    summaries += [row] if (column == cell).sum() == 1 else []
+            filled = (pair for pair in enumerate(map(written, frame.iloc[row])) if pair[1])
+            index, first = next(filled, (0, ""))
+            if re.fullmatch(_SUMMARY, folded(first)):
+                column = frame.iloc[:, index]  # a condition called "mean" comes more often
+                summaries += [row] if (column == column.iloc[row]).sum() == 1 else []
         self.drop(np.isin(self._rows, summaries), "a total or a mean stands in place of a trial")
 
     def keep_where(self, conditions: Mapping[str, Any]) -> None:
