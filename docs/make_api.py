@@ -19,6 +19,8 @@ PAGE = Path(__file__).with_name("api.md")
 RETURNED = (
     "gsrjax.interface.AbstractModel",
     "gsrjax.study.results.TableFit",
+    "gsrjax.study.bayesian.BayesianFit",
+    "gsrjax.study.recovery.Recovery",
     "gsrjax.inference.results.MaximumLikelihoodFit",
 )
 """Classes that users meet as results, and never name."""

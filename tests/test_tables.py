@@ -272,7 +272,7 @@ def test_a_response_outside_the_range_is_refused_by_its_row_in_the_file(tmp_path
         ({}, {"formulas": "drift ~ lod"}, "Did you mean 'load'"),
         ({}, {"formulas": "drift ~ log(load - 1)"}, "not finite"),
         ({}, {"formulas": "drift ~ C(load)", "where": {"load": 1}}, "load takes 1 different"),
-        ({}, {"formulas": "drift ~ (1 | id)"}, "group terms"),
+        ({}, {"formulas": "drift ~ (1 | load)"}, "only the participants"),
         ({}, {"formulas": "drift ~ I(load ** 9 ** 9)"}, "up to 10"),
         ({}, {"formulas": "drift"}, "Write a formula"),
     ],

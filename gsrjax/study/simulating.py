@@ -8,7 +8,6 @@ import jax
 import numpy as np
 import pandas as pd
 
-from gsrjax import _checks
 from gsrjax.inference import links
 from gsrjax.inference.parameters import Parameter
 from gsrjax.spaces.axes import Segment
@@ -18,9 +17,10 @@ from gsrjax.study import geometry as geometries
 from gsrjax.study.alternatives import listed
 from gsrjax.study.cells import folded, to_numbers
 from gsrjax.study.dataset import Dataset
-from gsrjax.study.errors import InputError, listing, suggestion
+from gsrjax.study.errors import InputError, listing
+from gsrjax.study.fitting import formulas_of, options_of
 from gsrjax.study.formulas import Formula
-from gsrjax.study.options import MODELS, Options
+from gsrjax.study.options import Options
 from gsrjax.study.reading import Data
 from gsrjax.study.specification import Specification, specify
 from gsrjax.study.table import Table, as_list
@@ -69,7 +69,7 @@ def simulate(
     """
     options = _options(keywords)
     columns = listed(options.response)
-    formulas = [Formula(text) for text in as_list(options.formulas)]
+    formulas = formulas_of(options)
     if twice := set(parameters or {}) & set(options.fix or {}):
         raise InputError(f"{listing(sorted(twice))} may be set or fixed, but not both.")
     given = {"lapse": 0, **(options.fix or {}), **(parameters or {})}
@@ -104,15 +104,7 @@ def simulate(
 
 
 def _options(keywords: dict[str, Any]) -> Options:
-    known = [field.name for field in dataclasses.fields(Options)]
-    for name in keywords:
-        if name not in known:
-            raise InputError(f"simulate has no option {name!r}. {suggestion(name, known)}")
-    if keywords.get("model") not in MODELS:
-        raise InputError(f"--model must be one of {', '.join(MODELS)}.")
-    names: dict[str, Any] = {"response": "response", "rt": "rt"}
-    options = Options(**names | keywords)
-    _checks.count("seed", options.seed, 0, 2**32 - 1)
+    options = options_of({"model": None, "response": "response", "rt": "rt"} | keywords)
     axes = len(as_list(options.period)) + np.size(as_list(options.range)) // 2
     if "response" not in keywords and max(axes, len(getattr(options.space, "axes", ()))) == 2:
         return dataclasses.replace(options, response="x,y")
