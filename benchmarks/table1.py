@@ -20,7 +20,7 @@ import jax.numpy as jnp
 import numpy as np
 import published
 from scipy import optimize, special
-from timing import duration, header, race, row
+from timing import duration, header, race, row, seconds
 
 import gsrjax as gj
 
@@ -152,10 +152,11 @@ def accumulators(draws, count, bias, second):
         options = {"sigma": sigma, "ndt": p[2], "start": start if bias else None}
         return gj.scdm(angles, p[3], p[0] * profile, threshold, 2 * np.pi, **options)
 
-    trials, random = build(POINT).sample(DATA_KEY, TRIALS), np.random.default_rng(0)
+    trials = build(POINT).sample(DATA_KEY, TRIALS)
     response, rt = (np.asarray(x, float) for x in trials[:2])
 
     def baseline(p=POINT):
+        random = np.random.default_rng(0)  # one seed for every call, so that a search can end
         covariance = sum(
             np.exp(-(((angles - angles[:, None] + k * 2 * np.pi) / p[3]) ** 2))
             for k in range(-2, 3)
@@ -185,42 +186,40 @@ def scdm():
 
 
 def fit():
-    """Both start from one place. Nelder-Mead stops once its simplex has shrunk to 0.1%."""
+    """Both start from one place, 10 to 30% off the truth.
+
+    Nelder-Mead has SciPy's defaults, which are those of the paper's `fminsearch`: a first simplex
+    of 5%, and an end once points and values agree to 0.0001. On a likelihood that is simulated
+    with new noise each time they never do, so it has one seed throughout.
+    """
     draws, _, count, bias, second = CELLS["high resolution"]
     build, trials, baseline = accumulators(draws, count, bias, second)
     first, names = POINT * [0.8, 0.9, 0.7, 1.2], ("drift", "threshold", "ndt", "width")
     parameters = {name: gj.Parameter(x, "log") for name, x in zip(names, first, strict=True)}
+    fits, losses, clock = [], [], []
 
     def named(**values):
         return build([values[name] for name in names])
 
-    seconds = []
-    for _ in range(2):
-        start = time.perf_counter()
-        ours = gj.maximize_likelihood(named, parameters, *trials[:2], progress=False)
-        seconds.append(time.perf_counter() - start)
-    baseline()
+    def ours():
+        fits.append(gj.maximize_likelihood(named, parameters, *trials[:2], progress=False))
+
+    def loss(point):
+        losses.append(-baseline(point).sum() if point.min() > 0 else np.inf)
+        clock.append(time.perf_counter())
+        return losses[-1]
+
+    cold, warm = seconds(ours), seconds(ours)
+    compiling = seconds(baseline) - seconds(baseline)
     start = time.perf_counter()
-    theirs = optimize.minimize(
-        lambda ratio: -baseline(ratio * first).sum(),
-        np.ones(4),
-        method="Nelder-Mead",
-        options={"xatol": 1e-3, "fatol": np.inf},
-    )
-    spent = time.perf_counter() - start
-    found = np.array([ours.estimates[name] for name in names]), theirs.x * first
+    theirs = optimize.minimize(loss, first, method="Nelder-Mead")
+    spent, near = clock[-1] - start, np.argmax(np.array(losses) < theirs.fun + 1)
+    found = np.array([fits[-1].estimates[name] for name in names]), theirs.x
     errors = [np.abs(values / POINT - 1).max() for values in found]
-    row(
-        "SCDM fit, with compilation (error: worst share of a true value)", seconds[0], spent, errors
-    )
-    row(f"The same, compiled, against {theirs.nfev} evaluations", seconds[1], spent, errors)
-    # By default a search also waits for its values to agree, which fresh simulations never do.
-    row(
-        "With compilation, against its default limit of 800 (extrapolated)",
-        seconds[0],
-        spent * 800 / theirs.nfev,
-    )
-    print(f"\n{ours}\nNelder-Mead: {dict(zip(names, found[1].round(3).tolist(), strict=True))}")
+    row(f"SCDM fit, compiled, against {theirs.nfev} evaluations", warm, spent, errors)
+    row("The same, both with compilation", cold, spent + compiling)
+    row(f"Compiled, against the {near + 1} that came within 1 nat", warm, clock[near] - start)
+    print(f"\n{fits[-1]}\nNelder-Mead: {dict(zip(names, theirs.x.round(3).tolist(), strict=True))}")
 
 
 if __name__ == "__main__":

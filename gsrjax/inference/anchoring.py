@@ -22,7 +22,7 @@ from gsrjax.inference.simulated import Prepared, Reading
 
 _DRAWS_A_TRIAL = 100  # or a quarter of that in each bank, if there are pairs
 _LEAST_DRAWS, _MOST_DRAWS = 6 * CHUNK, 256 * CHUNK
-_SCOUTING_DRAWS = 3 * CHUNK
+_SCOUTING_DRAWS, _SCOUTING_STEPS = 3 * CHUNK, 20
 _SCOUTING_ROUNDS, _FULL_ROUNDS = 30, 6
 _SETTLED = 0.12, 1.0  # a strain, and a gain in nats; see `_Round.settled`
 _HALVES = 6
@@ -111,7 +111,8 @@ class _Search:
         prepared = self.simulate(size, room)
         problem = self.anchored(prepared, leash=2.0 * self.problem.trials)
         descend = lbfgs.descent(problem)
-        first, best = descend(self.vector, 0), descend(self.vector, self.max_steps)
+        steps = self.max_steps if size == room else min(self.max_steps, _SCOUTING_STEPS)
+        first, best = descend(self.vector, 0), descend(self.vector, steps)
         if not np.isfinite(best.loss):
             problem.explain(self.vector)
         self.vector, self.rounds = best.vector, self.rounds + 1

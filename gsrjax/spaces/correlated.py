@@ -100,12 +100,17 @@ class Accumulators(AbstractChoices):
 
     def split(self, levels: Float[Array, "*batch size"]) -> tuple[Array, Array]:
         """The state whose support is nearest to `levels`, and what it leaves over."""
-        variances = jnp.sum(self.vectors**2, -2)  # the columns are orthogonal
-        along = jnp.einsum("...n,...nd->...d", levels, self.vectors, precision="highest")
+        # On the host, a new number of dimensions compiles nothing.
+        xp: Any = jnp if _checks.is_traced((self, levels)) else np
+        vectors, levels = xp.asarray(self.vectors), xp.asarray(levels)
+        variances = xp.sum(vectors**2, -2)  # the columns are orthogonal
         # Through a direction with next to no noise, the state would have to be huge.
         used = variances > 1e-5 * variances[..., :1]
-        state = jnp.where(used, along / jnp.where(used, variances, 1), 0)
-        return state, levels - self.support(state)
+        with jax.default_matmul_precision("highest"):
+            along = (levels[..., None, :] @ vectors)[..., 0, :]
+            state = xp.where(used, along / xp.where(used, variances, 1), 0)
+            left = levels - (state[..., None, :] @ xp.swapaxes(vectors, -1, -2))[..., 0, :]
+        return jnp.asarray(state), jnp.asarray(left)
 
 
 def wrapped(values: Any, period: float | None) -> Any:
@@ -120,8 +125,11 @@ def similarity(apart: Any, width: Any, period: float | None) -> Any:
         return xp.exp(-((apart / width) ** 2))
 
     def images(offset: Any) -> Any:
-        return sum(xp.exp(-(((offset + k * period) / width) ** 2)) for k in range(-6, 7))
+        scaled = offset / width
+        turns = xp.arange(-6, 7, dtype=scaled.dtype).reshape(-1, *(1,) * scaled.ndim)
+        return xp.exp(-((scaled + turns * (period / width)) ** 2)).sum(0)
 
+    width = xp.asarray(width)
     return images(wrapped(apart, period)) / images(0.0)
 
 
