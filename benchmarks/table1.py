@@ -50,10 +50,8 @@ def with_gradient(log_prob, build, trials):
 def simulated(name, build, trials, baseline, truth):
     """One row for a simulated likelihood. Its banks are timed once compiled."""
     model = build(POINT)
-    gj.SimulatedLikelihood(model, KEY, 1, per_trial=False)
-    start = time.perf_counter()
     likelihood = gj.SimulatedLikelihood(model, KEY, per_trial=False)
-    banks = time.perf_counter() - start
+    banks = seconds(lambda: gj.SimulatedLikelihood(model, KEY, per_trial=False))
     log_prob = jax.tree_util.Partial(gj.SimulatedLikelihood.log_prob, likelihood)
     errors = [np.abs(x - truth).mean() for x in (log_prob(model, *trials[:2]), baseline())]
     ours, theirs = race(with_gradient(log_prob, build, trials), baseline, rounds=3)
