@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.scipy.sparse.linalg import cg
 from jaxtyping import Array, Float
 
 from gsrjax._parts import replace
@@ -20,6 +21,7 @@ from gsrjax.likelihoods.kernel import Smoother
 
 _REFERENCES = 96
 _RIDGE = 0.3  # a correction's prior variance is its inverse
+_ITERATIONS = 24
 _FEW = 5  # draws under a kernel, below which its estimate is not believed
 
 
@@ -100,7 +102,8 @@ def _bank(
         shares = jnp.exp(logs - found[:, None])
         trusted = shares.T * counts**2 / (counts + _FEW)
         gram = trusted @ shares + _RIDGE * jnp.eye(len(proposal), dtype=time.dtype)
-        return proposal, jnp.linalg.solve(gram, trusted @ (ratios - found))
+        # Batches for LAPACK wait for XLA's threads, and hang when as many fits hold those.
+        return proposal, cg(gram, trusted @ (ratios - found), tol=1e-4, maxiter=_ITERATIONS)[0]
 
     proposal, corrections = jax.lax.map(
         lambda cell: jax.vmap(node)(jnp.exp(picked.log_times), *cell),
