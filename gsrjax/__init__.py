@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from gsrjax import boundaries, dynamics, spaces
 from gsrjax.boundaries import collapse
+from gsrjax.compilation import keep_compilations
 from gsrjax.deadlines import censored, truncated
 from gsrjax.likelihoods.kernel import KernelDensity
 from gsrjax.likelihoods.lattice import LatticeChain
@@ -69,6 +70,7 @@ __all__ = [
     "fit",
     "gsr",
     "hsdm",
+    "keep_compilations",
     "lattice",
     "links",
     "load",

@@ -5,11 +5,15 @@ A command is a module named in `COMMANDS`. Its docstring is its help, and it has
 """
 
 import argparse
+import atexit
+import gc
 import importlib
 import io
 import sys
 from collections.abc import Sequence
 from importlib import metadata
+
+from gsrjax import compilation
 
 COMMANDS = ("fit", "simulate", "compare", "demo")
 
@@ -47,11 +51,18 @@ def _parser() -> argparse.ArgumentParser:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the program, and return its exit status."""
+    if arguments is None:  # the process is ours
+        # Imports and tracing make many lasting objects. Searching them for garbage, now and on
+        # the way out, would take a fifth of a short run.
+        gc.set_threshold(200_000)
+        atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):  # a label must not fail in a narrow encoding
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         options = vars(_parser().parse_args(arguments))
-        options.pop("run")(options)
+        compilation.keep_compilations()
+        with compilation.announced(sys.stderr.isatty()):
+            options.pop("run")(options)
     except (ValueError, OSError) as error:
         print(f"gsrjax: error: {error}", file=sys.stderr)
         return 2
