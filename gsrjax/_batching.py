@@ -7,6 +7,10 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+from gsrjax import _devices
+
+_WIDER = 256  # a CPU's chunk fits its cache; an accelerator's must keep its many cores busy
+
 
 def map_trials(
     function: Callable[..., Any],
@@ -19,9 +23,10 @@ def map_trials(
 
     Every leaf of ``arguments[i]`` has ``ranks[i]`` trailing axes of its own. A leaf that all
     trials share is passed whole, so work that depends only on such leaves is done once. At
-    most `chunk` trials are in memory at a time, when differentiating too. Trials that
+    most `chunk` trials are in a CPU's memory at a time, when differentiating too. Trials that
     are not `needed` may be skipped, and then give zeros.
     """
+    chunk = chunk * _WIDER if _devices.accelerated() else chunk
     leaves, structure = jax.tree.flatten(list(arguments))
     leaf_ranks = [r for a, r in zip(arguments, ranks, strict=True) for _ in jax.tree.leaves(a)]
     batches = [leaf.shape[: leaf.ndim - r] for leaf, r in zip(leaves, leaf_ranks, strict=True)]

@@ -33,6 +33,15 @@ def floats(name: str, value: Any) -> Array:
     return array if jnp.issubdtype(array.dtype, jnp.floating) else array * 1.0
 
 
+def host_view(value: Any) -> np.ndarray | None:
+    """A concrete floating-point array as NumPy's, in the precision JAX gives it; else `None`."""
+    if isinstance(value, jax.core.Tracer) or not isinstance(value, np.ndarray | jax.Array):
+        return None
+    if isinstance(value, np.ma.MaskedArray) or value.dtype not in (np.float32, np.float64):
+        return None
+    return np.asarray(value, jax.dtypes.canonicalize_dtype(value.dtype))
+
+
 def require(name: str, value: _T, domain: str, test: Callable[..., Any]) -> _T:
     """Return `value`, or raise if it is concrete and fails `test` anywhere."""
     if not is_traced(value):

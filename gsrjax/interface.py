@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
-from gsrjax import _checks
+from gsrjax import _checks, _devices
 from gsrjax.simulation.trials import Exits, Paths, Trials
 from gsrjax.spaces import AbstractSpace
 
@@ -36,9 +36,31 @@ class AbstractModel(eqx.Module):
     def batch_shape(self) -> tuple[int, ...]:
         """The shape over which the parameters vary from trial to trial."""
 
-    def sample(self, key: PRNGKeyArray, shape: int | Sequence[int] = ()) -> Trials:
-        """Draw trials, shaped ``shape + batch_shape``."""
-        return _run("_sample", self._sample_shape(key, shape), self, key)
+    def sample(
+        self,
+        key: PRNGKeyArray,
+        shape: int | Sequence[int] = (),
+        *,
+        devices: Sequence[Any] | None = None,
+    ) -> Trials:
+        """Draw trials, shaped ``shape + batch_shape``.
+
+        With `devices`, such as ``jax.devices()``, each draws and keeps an equal part of the
+        first axis.
+        """
+        whole = self._sample_shape(key, shape)
+        if devices is None:
+            return _run("_sample", whole, self, key)
+        if not isinstance(devices, Sequence) or {type(d) for d in devices} != {jax.Device}:
+            raise TypeError(f"devices must be a list, such as jax.devices(); got {devices!r}.")
+        if not whole or whole[0] % len(devices):
+            raise ValueError(
+                f"{len(devices)} devices cannot share the first axis of the shape {whole} equally."
+            )
+        if _checks.is_traced((self, key)):
+            raise TypeError("Give devices outside jit, vmap and grad.")
+        with jax.set_mesh(_devices.mesh_of(devices)):
+            return _spread(whole, self, key)
 
     def _sample_shape(self, key: PRNGKeyArray, shape: int | Sequence[int]) -> tuple[int, ...]:
         sizes = (shape,) if isinstance(shape, numbers.Integral) else tuple(shape)  # type: ignore[arg-type]
@@ -53,6 +75,9 @@ class AbstractModel(eqx.Module):
         A trial that the model cannot produce, such as one faster than `ndt`, gets ``-inf``.
         The response of an unfinished or censored trial is ignored.
         """
+        if self._all_answered(response, rt):  # the usual case, with nothing to convert
+            self._check_density()
+            return _scored(self, response, rt)
         response, rt = _checks.floats("response", response), _times(rt)
         late = self._unanswered(rt if _checks.is_traced(rt) else np.asarray(rt))
         if _checks.is_traced(late) or late.any():
@@ -87,6 +112,20 @@ class AbstractModel(eqx.Module):
     def mean_time(self) -> Float[Array, "*batch"]:
         """The mean response time, non-decision time included."""
         return _run("_mean_time", self._shape(), self)
+
+    def _all_answered(self, response: Any, rt: Any) -> bool:
+        """Whether these are concrete floating-point arrays of valid, finished trials."""
+        space = self.space
+        response, rt = _checks.host_view(response), _checks.host_view(rt)
+        if response is None or rt is None:
+            return False
+        if (
+            response.shape[max(response.ndim - len(space.response_shape), 0) :]
+            != space.response_shape
+        ):
+            return False
+        parts = np.isnan(rt), self._unanswered(rt), ~space.contains(response)
+        return not any(_checks.is_traced(part) or part.any() for part in parts)
 
     def _unanswered(self, rt: Any) -> Any:
         """Which trials have no response."""
@@ -127,6 +166,16 @@ class AbstractModel(eqx.Module):
 
 def _times(rt: ArrayLike) -> Array:
     return _checks.require("rt", _checks.floats("rt", rt), "a number", lambda x: x == x)
+
+
+@jax.jit
+def _scored(model: AbstractModel, response: Array, rt: Array) -> Array:
+    return _run("_log_prob", model._shape(response, rt), model, response, rt)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _spread(shape: tuple[int, ...], model: AbstractModel, key: PRNGKeyArray) -> Trials:
+    return jax.lax.with_sharding_constraint(_run("_sample", shape, model, key), _devices.SPLIT)
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))

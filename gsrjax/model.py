@@ -155,8 +155,9 @@ class Model(AbstractModel):
 
     def _simulate(self, key: PRNGKeyArray, job: Job) -> Results:
         if self.sampling_method == "ballistic":
-            return ballistic.simulate(key, job)[0]
-        return stepping.simulate(key, job, self.stepping or Stepping())[0]
+            return job.spread(lambda key, own: ballistic.simulate(key, own)[0], key)
+        settings = self.stepping or Stepping()
+        return job.spread(lambda key, own: stepping.simulate(key, own, settings)[0], key)
 
     def _sample(self, shape: tuple[int, ...], key: PRNGKeyArray) -> Trials:
         if self.sampling_method != "exact":

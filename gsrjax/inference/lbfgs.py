@@ -1,8 +1,8 @@
 """Optax's L-BFGS with its zoom line search, run to convergence in one compiled loop."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Generator, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import equinox as eqx
 import jax
@@ -20,6 +20,18 @@ class Point(NamedTuple):
     vector: Any
     loss: Any
     gradient: Any
+
+
+class Request(NamedTuple):
+    """Descents that do not depend on one another. With `max_steps` 0 they are evaluations."""
+
+    starts: Sequence[np.ndarray]
+    max_steps: int
+
+
+_Result = TypeVar("_Result")
+Search = Generator[Request, list[Point], _Result]
+"""Yields requests, and is sent the point where each descent ended."""
 
 
 class _State(NamedTuple):
@@ -40,22 +52,24 @@ def minimize(loss: Callable[[Vector], Array], start: Vector, max_steps: Array) -
     search = optax.scale_by_zoom_linesearch(max_linesearch_steps=20, initial_guess_strategy="one")
 
     @jax.jit  # the search's loop is traced more than once, but this need not be
-    def guarded(vector: Vector) -> Array:
-        value = loss(vector)
-        return jnp.where(jnp.isfinite(value), value, jnp.inf)
+    def guarded(vector: Vector, idle: Array) -> Array:
+        value = loss(jnp.where(idle, jax.lax.stop_gradient(vector), vector))
+        return jnp.where(idle, -unseen, jnp.where(jnp.isfinite(value), value, jnp.inf))
 
     def advance(state: _State) -> _State:
         here, first = state.point, state.step == 0
+        # In a batch, a descent that has ended goes on with the rest, and must not delay them.
+        idle = ~unfinished(state)
         uphill, memory = curvature.update(here.gradient, state.memory, here.vector)
         # A link is flat far out, and a long step could strand a parameter there.
         direction = -uphill / jnp.maximum(jnp.max(jnp.abs(uphill)) / 2, 1)  # type: ignore[operator, arg-type]
         move, searched = search.update(
-            jnp.where(first, 0, direction),
+            jnp.where(first | idle, 0, direction),
             state.search,
             here.vector,
             value=here.loss,
             grad=here.gradient,
-            value_fn=guarded,
+            value_fn=partial(guarded, idle=idle),
         )
         there = Point(here.vector + move, searched.value, searched.grad)  # type: ignore[attr-defined]
         better = (there.loss <= here.loss) & jnp.all(jnp.isfinite(there.gradient))
@@ -79,9 +93,18 @@ def minimize(loss: Callable[[Vector], Array], start: Vector, max_steps: Array) -
     return point._replace(loss=jnp.where(point.loss < unseen, point.loss, jnp.inf))
 
 
+def split(problem: Any) -> tuple[Any, list[Any]]:
+    """A problem's form, which can be hashed, and its arrays."""
+    leaves, structure = jax.tree.flatten(problem)
+    arrays = [leaf if eqx.is_array(leaf) else None for leaf in leaves]
+    constants = ((leaf,) if a is None else None for leaf, a in zip(leaves, arrays, strict=True))
+    return (structure, tuple(constants)), arrays
+
+
 @partial(jax.jit, static_argnums=(0,))
-def _compiled(static: Any, arrays: list[Any], start: Any, max_steps: Any) -> Point:
-    structure, constants = static
+def compiled(form: Any, arrays: list[Any], start: Any, max_steps: Any) -> Point:
+    """`minimize` for the loss of a problem that was `split`."""
+    structure, constants = form
     leaves = [
         array if constant is None else constant[0]
         for array, constant in zip(arrays, constants, strict=True)
@@ -91,11 +114,20 @@ def _compiled(static: Any, arrays: list[Any], start: Any, max_steps: Any) -> Poi
 
 def descent(problem: Any) -> Callable[[np.ndarray, int], Point]:
     """`minimize` for `problem.loss`, with its arrays put on the device once for all calls."""
-    leaves, structure = jax.tree.flatten(problem)
-    arrays = jax.device_put([leaf if eqx.is_array(leaf) else None for leaf in leaves])
-    constants = tuple(None if eqx.is_array(leaf) else (leaf,) for leaf in leaves)
+    form, arrays = split(problem)
+    arrays = jax.device_put(arrays)
 
     def descend(start: np.ndarray, max_steps: int) -> Point:
-        return Point(*map(np.asarray, _compiled((structure, constants), arrays, start, max_steps)))
+        return Point(*map(np.asarray, compiled(form, arrays, start, max_steps)))
 
     return descend
+
+
+def answered(search: Search[_Result], descend: Callable[[np.ndarray, int], Point]) -> _Result:
+    """The result of `search`, with its descents made one after another."""
+    try:
+        starts, max_steps = next(search)
+        while True:
+            starts, max_steps = search.send([descend(start, max_steps) for start in starts])
+    except StopIteration as end:
+        return end.value

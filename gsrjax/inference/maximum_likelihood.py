@@ -1,8 +1,10 @@
 """Maximum likelihood for any function from parameters to a model."""
 
+import contextlib
 import dataclasses
+import itertools
 import os
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -11,12 +13,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 from tqdm import tqdm
 
-from gsrjax import _checks
-from gsrjax.inference import anchoring, curvature, lbfgs
-from gsrjax.inference.lbfgs import Point
-from gsrjax.inference.parameters import Block, Parameter
-from gsrjax.inference.problem import Builder, ImpossibleStart, Problem, padded_length, problem
+from gsrjax import _checks, _devices, compilation
+from gsrjax.inference import anchoring, batches, lbfgs, search
+from gsrjax.inference.curvature import Curvature
+from gsrjax.inference.lbfgs import Point, Search
+from gsrjax.inference.parameters import Parameter
+from gsrjax.inference.problem import Builder, ImpossibleStart, Problem, padded_lengths, problem
 from gsrjax.inference.results import MaximumLikelihoodFit
+
+SCOUTED_TRIALS = 8192  # the subsample that tries the starts, for one with over four times as many
 
 
 def maximize_likelihood(
@@ -51,7 +56,7 @@ def maximize_likelihood(
     covariates
         Arrays with one entry a trial.
     participant
-        A label for each trial. Each label's trials are fitted apart, with one compilation.
+        A label for each trial. Each label's trials are fitted apart, over all the devices.
     starts
         How many starts to try: the given one, then random ones around it, drawn from `seed`.
         A fit by simulation climbs from the given one only, and `seed` draws its banks.
@@ -90,50 +95,138 @@ def optimise(
     _checks.count("max_steps", max_steps, 1, 10**6)
     if bank_size is not None:
         _checks.count("bank_size", bank_size, 1, 10**8)
-    first = next(iter(problems.values()))
-    with jax.enable_x64(True):
-        simulates = first.inexact(always=True) if simulate else _compile_exact(first)
-    problems = {label: dataclasses.replace(p, simulated=simulates) for label, p in problems.items()}
-    bar = tqdm(
-        total=len(problems) * (1 if simulates else starts),
-        desc="Fitting",
-        unit="fit" if simulates else "start",
-        delay=1,
-        mininterval=0.5,
-        leave=False,
-        disable=not progress,
-    )
+    shown: dict[str, Any] = {"delay": 1, "mininterval": 0.5, "leave": False}
+    bar = tqdm(total=len(problems), desc="Fitting", unit="fit", disable=not progress, **shown)
+    with jax.enable_x64(True), compilation.announced(progress), bar:
+        first = next(iter(problems.values()))
+        if places := first.inexact(always=True) if simulate else _inexact(first):
+            marked = {who: dataclasses.replace(p, simulated=places) for who, p in problems.items()}
+            return _by_simulation(marked, max_steps, seed, bank_size, bar)
 
-    def run(label: Hashable) -> MaximumLikelihoodFit:
-        with jax.enable_x64(True):  # the setting belongs to each thread
-            try:
-                if not simulates:
-                    return _fit(problems[label], starts, max_steps, seed, bar)
-                found = anchoring.fit(problems[label], max_steps, seed, bank_size)
-            except ImpossibleStart as error:
-                whose = "" if label is None else f" for participant {label}"
-                raise ValueError(str(error).format(whose=whose)) from None
-            bar.update()
-            return found
+        def share(labels: Sequence[Hashable]) -> list[list[np.ndarray]]:
+            bar.total, bar.unit = len(labels) * (starts + 1), "step"
+            found = _exactly({who: problems[who] for who in labels}, starts, max_steps, seed, bar)
+            return [_packed(*found[who]) for who in labels]
 
-    # One small likelihood cannot keep several cores busy, so participants share them.
-    pool = ThreadPoolExecutor(min(len(problems), os.cpu_count() or 1, 16))
+        trials = (part for p in problems.values() for part in (p.response, p.rt, p.start))
+        inputs = itertools.chain((starts, seed, max_steps), trials)
+        results = _devices.divided(share, list(problems), inputs)
+    return {
+        who: _unpacked(own, *arrays)
+        for (who, own), arrays in zip(problems.items(), results, strict=True)
+    }
+
+
+def _packed(best: Point, shape: Curvature) -> list[np.ndarray]:
+    return [part for part in (best.vector, best.loss, *shape) if part is not None]
+
+
+def _unpacked(own: Problem, vector: np.ndarray, loss: Any, *shape: Any) -> MaximumLikelihoodFit:
+    covariance, scale, flat, *improvement = shape
+    curvature = Curvature(covariance, scale, flat, improvement[0] if improvement else None)
+    return MaximumLikelihoodFit(own, vector, curvature, -float(loss))
+
+
+def _inexact(problem: Problem) -> tuple[int, ...]:
+    """The places of the parts to simulate. If there are none, the exact fit is now traced."""
     try:
-        return dict(zip(problems, pool.map(run, problems), strict=True))
-    finally:
-        pool.shutdown(cancel_futures=True)
-        bar.close()
-
-
-def _compile_exact(problem: Problem) -> tuple[int, ...]:
-    """Compile the exact fit for everybody; or else give the places of the parts to simulate."""
-    try:
-        lbfgs.descent(problem)(problem.vector(lambda block: block.start), 0)
+        lbfgs.compiled.trace(*lbfgs.split(problem), problem.start, 0)
     except NotImplementedError:
         if places := problem.inexact(always=False):
             return places
         raise
     return ()
+
+
+@contextlib.contextmanager
+def _naming(label: Hashable) -> Iterator[None]:
+    try:
+        yield
+    except ImpossibleStart as error:
+        whose = "" if label is None else f" for participant {label}"
+        raise ValueError(str(error).format(whose=whose)) from None
+
+
+def _in_threads(work: Callable[[int], Any], count: int) -> list[Any]:
+    """One small likelihood cannot keep several cores busy, so participants share them."""
+
+    def run(index: int) -> Any:
+        with jax.enable_x64(True):  # the setting belongs to each thread
+            return work(index)
+
+    workers = max(min(os.cpu_count() or 1, 16), jax.local_device_count())
+    pool = ThreadPoolExecutor(min(count, workers))
+    try:
+        return list(pool.map(run, range(count)))
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _by_simulation(
+    problems: Mapping[Any, Problem], max_steps: int, seed: int, bank_size: int | None, bar: tqdm
+) -> dict[Any, MaximumLikelihoodFit]:
+    """Banks are large, and stay with their fits, so no other process takes a share of these."""
+    labels, devices = list(problems), jax.local_devices()
+
+    def fit(index: int) -> MaximumLikelihoodFit:
+        device = devices[index % len(devices)]
+        placed = jax.default_device(device) if device != devices[0] else contextlib.nullcontext()
+        with _naming(labels[index]), placed:
+            found = anchoring.fit(problems[labels[index]], max_steps, seed, bank_size)
+        bar.update()
+        return found
+
+    return dict(zip(labels, _in_threads(fit, len(labels)), strict=True))
+
+
+def _exactly(
+    problems: Mapping[Any, Problem], starts: int, max_steps: int, seed: int, bar: tqdm
+) -> dict[Any, tuple[Point, Curvature]]:
+    def searched(kind: Callable[..., Search[Any]], who: Hashable, own: Problem) -> Search[Any]:
+        with _naming(who):
+            first = scouted.get(who) or search.scattered(own, starts, seed)
+            return (yield from kind(own, first, max_steps))
+
+    def run(kind: Callable[..., Search[Any]], own: Mapping[Any, Problem], units: int) -> Any:
+        searches = [searched(kind, *pair) for pair in own.items()]
+        return dict(zip(own, _answered(list(own.values()), searches, units, bar), strict=True))
+
+    scouted: dict[Any, list[np.ndarray]] = {}
+    long = [who for who, own in problems.items() if own.trials > 4 * SCOUTED_TRIALS]
+    if long and starts > 1:
+        samples = {who: problems[who].sample(SCOUTED_TRIALS, seed) for who in long}
+        scouted = run(search.scouted, samples, 0)
+    return run(search.optimum, problems, starts + 1)
+
+
+def _answered(
+    problems: Sequence[Problem], searches: Sequence[Search[Any]], units: int, bar: tqdm
+) -> list[Any]:
+    """The result of each search, which moves the bar by `units`."""
+    if len(problems) > 1 and _devices.stacks():
+        results = {}
+        for index, result in batches.run(problems, searches):
+            results[index] = result
+            bar.update(units)
+        return [results[index] for index in range(len(problems))]
+    for own in {len(own.rt): own for own in problems}.values():
+        lbfgs.descent(own)(own.start, 0)  # compile once, and not in each thread
+
+    def one(index: int) -> Any:
+        descend, left = lbfgs.descent(problems[index]), units
+
+        def counted(start: np.ndarray, max_steps: int) -> Point:
+            nonlocal left
+            found, move = descend(start, max_steps), max_steps > 0 and left > 1
+            left -= move
+            bar.update(move)
+            return found
+
+        result = lbfgs.answered(searches[index], counted)
+        bar.update(left)
+        return result
+
+    return _in_threads(one, len(problems))
 
 
 def problems_of(
@@ -148,9 +241,8 @@ def problems_of(
     response, rt = np.asarray(response, float), np.asarray(rt, float)
     columns = {name: np.asarray(values) for name, values in covariates.items()}
     free = {name: p for name, p in parameters.items() if isinstance(p, Parameter)}
-    designs = {
-        f"{n}'s design": np.asarray(p.design) for n, p in free.items() if p.design is not None
-    }
+    matrices = {n: np.asarray(p.design, float) for n, p in free.items() if p.design is not None}
+    designs = {f"{name}'s design": matrix for name, matrix in matrices.items()}
     if not free:
         raise ValueError("Nothing to fit: wrap each free parameter's start in gsrjax.Parameter.")
     if rt.ndim != 1 or not rt.size:
@@ -167,10 +259,11 @@ def problems_of(
         _checks.require(name, values, "finite", np.isfinite)
     _checks.require("rt", rt, "positive", lambda times: times > 0)
     groups = rows_of(labels)
-    length = padded_length(max(map(len, groups.values())))
+    lengths = padded_lengths([len(rows) for rows in groups.values()])
+    converted = {n: dataclasses.replace(free[n], design=matrix) for n, matrix in matrices.items()}
     return {
-        label: problem(build, parameters, response, rt, columns, rows, length)
-        for label, rows in groups.items()
+        label: problem(build, {**parameters, **converted}, response, rt, columns, rows, length)
+        for (label, rows), length in zip(groups.items(), lengths, strict=True)
     }
 
 
@@ -182,44 +275,3 @@ def rows_of(labels: np.ndarray) -> dict[Any, np.ndarray]:
             raise ValueError(f"participant is missing at index {row}.")
         groups.setdefault(label, []).append(row)
     return {label: np.array(rows) for label, rows in groups.items()}
-
-
-def _fit(
-    problem: Problem, starts: int, max_steps: int, seed: int, bar: tqdm
-) -> MaximumLikelihoodFit:
-    descend, random = lbfgs.descent(problem), np.random.default_rng(seed)
-    first = problem.vector(lambda block: block.start)
-    best = descend(first, max_steps)
-    if not np.isfinite(best.loss):
-        problem.explain(first)
-    bar.update()
-
-    def scattered(block: Block) -> np.ndarray:
-        return block.start + block.link.spread * random.normal(size=block.start.shape)
-
-    def better(start: np.ndarray) -> Point:
-        for _ in range(8):  # an impossible start moves toward the first, which was possible
-            found = descend(start, max_steps)
-            if np.isfinite(found.loss):
-                break
-            start = (start + first) / 2
-        return found if found.loss < best.loss - 1e-5 else best  # a tie goes to the earlier
-
-    for _ in range(starts - 1):
-        best = better(problem.vector(scattered))
-        bar.update()
-
-    def eased(block: Block) -> np.ndarray:
-        linear = np.asarray(block.linear(best.vector))
-        return linear - block.link.saturation(linear)
-
-    # A parameter where its link is flat feels no gradient. Bring it in, and see if it returns.
-    if np.abs(problem.vector(eased) - best.vector).max() > 3:
-        best = better(problem.vector(eased))
-    shape = curvature.measure(lambda vector: descend(vector, 0), best)
-    for _ in range(2):  # L-BFGS can stall at a kink or a saddle
-        if shape.improvement is None:
-            break
-        best = better(shape.improvement)
-        shape = curvature.measure(lambda vector: descend(vector, 0), best)
-    return MaximumLikelihoodFit(problem, best.vector, shape, -float(best.loss))

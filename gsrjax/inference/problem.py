@@ -1,6 +1,7 @@
 """One participant's trials and parameters, in a form that compiles once for everybody."""
 
-from collections.abc import Callable, Mapping
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NoReturn
 
 import equinox as eqx
@@ -18,6 +19,8 @@ from gsrjax.interface import AbstractModel
 from gsrjax.model import Model
 
 Builder = Callable[..., AbstractModel]
+_WORTH_COMPILING = 20_000  # padded trials take about as long to fit as a model to compile
+_MAX_LENGTHS = 3
 
 
 class ImpossibleStart(ValueError):
@@ -25,7 +28,7 @@ class ImpossibleStart(ValueError):
 
 
 class Problem(eqx.Module):
-    """Trials are padded with repeats to a length shared by all participants; `real` masks them."""
+    """Trials are padded with repeats to a length that participants share; `real` masks them."""
 
     build: Builder
     blocks: dict[str, Block]
@@ -34,6 +37,8 @@ class Problem(eqx.Module):
     response: np.ndarray
     rt: np.ndarray
     real: np.ndarray
+    covariates: tuple[str, ...] = eqx.field(static=True, default=())
+    """The names of those `given` that have an entry for each trial."""
     simulated: tuple[int, ...] = eqx.field(static=True, default=())
     """The places of the model's parts whose likelihood is simulated."""
     likelihoods: tuple[SimulatedLikelihood, ...] = ()
@@ -50,6 +55,26 @@ class Problem(eqx.Module):
     def basis(self) -> np.ndarray:
         """The map from the vector to the coefficients of the user's own designs."""
         return linalg.block_diag(*(block.basis for block in self.blocks.values()))
+
+    @property
+    def start(self) -> np.ndarray:
+        return self.vector(lambda block: block.start)
+
+    def sample(self, count: int, seed: int) -> "Problem":
+        """The same problem on `count` random trials. The fastest is one, since it bounds ndt."""
+        rows = np.random.default_rng(seed).choice(self.trials, count, replace=False)
+        rows = np.sort(np.append(rows[1:], self.rt.argmin()))
+        return dataclasses.replace(
+            self,
+            blocks={
+                name: b if b.design is None else dataclasses.replace(b, design=b.design[rows])
+                for name, b in self.blocks.items()
+            },
+            given=self.given | {name: self.given[name][rows] for name in self.covariates},
+            response=self.response[rows],
+            rt=self.rt[rows],
+            real=self.real[rows],
+        )
 
     def _built(self, vector: Float[Array | np.ndarray, " size"]) -> AbstractModel:
         values = {name: b.link.natural(b.linear(vector)) for name, b in self.blocks.items()}
@@ -76,7 +101,7 @@ class Problem(eqx.Module):
             parts = stand_in.parts(self._built(vector)).items()
             places.extend(i for i, part in parts if always or part.likelihood_method is None)
 
-        jax.eval_shape(note, self.vector(lambda block: block.start))
+        jax.eval_shape(note, self.start)
         return tuple(places)
 
     def loss(self, vector: Float[Array, " size"]) -> Float[Array, ""]:
@@ -120,9 +145,25 @@ class Problem(eqx.Module):
 
 
 def padded_length(trials: int) -> int:
-    """`trials` rounded up by at most an eighth, so that a few more or fewer compile nothing new."""
-    step = max(2 ** (trials.bit_length() - 4), 16)
-    return -(-trials // step) * step
+    """`trials` rounded up, so that another number seldom compiles anew.
+
+    Lengths run 64, 96, 128, 192 and so on. Where fitting outlasts compiling, they are closer.
+    """
+    step = 2 ** max(trials.bit_length() - (2 if trials < _WORTH_COMPILING else 4), 0)
+    return max(-(-trials // step) * step, 64)
+
+
+def padded_lengths(counts: Sequence[int]) -> list[int]:
+    """A length for each participant: the longest's, unless a shorter one is worth compiling."""
+    own = np.array([padded_length(count) for count in counts])
+    lengths, options = np.full(len(own), own.max()), np.unique(own)
+    for _ in range(_MAX_LENGTHS - 1):
+        saved = [np.sum((lengths - n)[(own <= n) & (2 * n <= lengths)]) for n in options]
+        if max(saved) < _WORTH_COMPILING:
+            break
+        length = options[np.argmax(saved)]
+        lengths = np.where(own <= length, np.minimum(lengths, length), lengths)
+    return lengths.tolist()
 
 
 def problem(
@@ -144,6 +185,5 @@ def problem(
             offset = blocks[name].span.stop
         else:
             given[name] = parameter
-    return Problem(
-        build, blocks, given, response[padded], rt[padded], np.arange(length) < len(rows)
-    )
+    real = np.arange(length) < len(rows)
+    return Problem(build, blocks, given, response[padded], rt[padded], real, tuple(covariates))

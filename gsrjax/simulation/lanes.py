@@ -1,12 +1,14 @@
 """Running any number of trials in a fixed number of lanes, so that memory stays bounded."""
 
 import math
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
+from gsrjax import _devices
 from gsrjax._parts import AbstractPart, Tree, of_trials, on_lanes
 from gsrjax.boundaries import AbstractSurface
 from gsrjax.dynamics import AbstractDynamics
@@ -57,10 +59,30 @@ class Job(NamedTuple):
     delay: Delay
     shape: tuple[int, ...]
     keep_state: bool
+    shares: int = 1
+    share: Int[Array, ""] | None = None
+    """Which of the equal `shares` of the trials this is. Its own are numbered from 0."""
 
     @property
     def size(self) -> int:
-        return math.prod(self.shape)
+        return math.prod(self.shape) // self.shares
+
+    def _among_all(self, trial: Int[Array, " lanes"]) -> Int[Array, " lanes"]:
+        return trial if self.share is None else trial + self.share * self.size
+
+    def spread(self, simulate: Callable[[PRNGKeyArray, "Job"], Results], key: Array) -> Results:
+        """``simulate(key, self)``; under gsrjax's mesh, with a share and a key for each device."""
+        shares = jax.sharding.get_abstract_mesh().shape.get(_devices.AXIS, 1)
+        if shares == 1:
+            return simulate(key, self)
+
+        def own(key: PRNGKeyArray, parts: tuple[Any, ...]) -> Results:
+            share = jax.lax.axis_index(_devices.AXIS)
+            job = Job(*parts, self.shape, self.keep_state, shares, share)  # type: ignore[call-arg]
+            return simulate(jax.random.fold_in(key, share), job)
+
+        specs: Any = {"in_specs": _devices.WHOLE, "out_specs": _devices.SPLIT}
+        return jax.shard_map(own, check_vma=False, **specs)(key, self[:4])
 
     @property
     def dtype(self) -> jnp.dtype:
@@ -68,18 +90,18 @@ class Job(NamedTuple):
 
     def lane_count(self) -> int:
         """Enough lanes to fill the device, and on a CPU few enough to stay in its cache."""
-        if self.size > MAX_TRIALS:
-            raise ValueError(f"At most {MAX_TRIALS} trials fit in one call; got {self.size}.")
+        if (whole := math.prod(self.shape)) > MAX_TRIALS:
+            raise ValueError(f"At most {MAX_TRIALS} trials fit in one call; got {whole}.")
         width = max(self.space.dim, getattr(self.space, "size", 1))
-        if jax.default_backend() != "cpu":
-            return max(1, min(self.size, 2**17, 2**24 // width))
+        least, most, room = (2**15, 2**20, 2**18) if _devices.accelerated() else (64, 1024, 2**8)
         # Lanes idle once no trial is left to start, so each should have several to run.
-        return max(1, min(self.size, max(self.size // 8, 64), 1024, 64 * max(2**8 // width, 1)))
+        return max(1, min(self.size, max(self.size // 8, least), most, 64 * max(room // width, 1)))
 
     def parts(
         self, key: PRNGKeyArray, trial: Int[Array, " lanes"]
     ) -> tuple[AbstractDynamics, AbstractSurface]:
         """The dynamics and the surface of these trials."""
+        trial = self._among_all(trial)
         dynamics = on_lanes(self.dynamics, self.shape, trial)
         surface = on_lanes(self.surface, self.shape, trial)
         first, second = jax.random.split(key)
@@ -92,7 +114,7 @@ class Job(NamedTuple):
 
     def respond(self, trial: Array, surface: AbstractSurface, state: State, time: Array) -> Array:
         """The responses of these trials, were they to end here."""
-        rank = self.space.parameter_rank
+        rank, trial = self.space.parameter_rank, self._among_all(trial)
         space = jax.tree.map(lambda leaf: of_trials(leaf, rank, self.shape, trial), self.space)
         return surface.respond(space, state, time)
 
@@ -132,7 +154,7 @@ class Job(NamedTuple):
         state: State,
     ) -> Results:
         """Record these trials' decisions, and drop any whose number is `size` or more."""
-        rt = time + on_lanes(self.delay, self.shape, trial).draw(key, trial.shape)
+        rt = time + on_lanes(self.delay, self.shape, self._among_all(trial)).draw(key, trial.shape)
         finished = (rt < jnp.inf).reshape(-1, *(1,) * (response.ndim - 1))
         response = jnp.where(finished, response, _missing(response.dtype))
         return jax.tree.map(

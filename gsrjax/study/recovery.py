@@ -1,6 +1,7 @@
 """Parameter recovery: simulate people in a user's own design, fit them, and compare."""
 
 import dataclasses
+import functools
 import hashlib
 import json
 import os
@@ -14,7 +15,7 @@ import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
-from gsrjax import _checks
+from gsrjax import _checks, _devices
 from gsrjax.inference.maximum_likelihood import rows_of
 from gsrjax.inference.parameters import Parameter
 from gsrjax.study import dataset as datasets
@@ -28,7 +29,8 @@ from gsrjax.study.reading import Data
 from gsrjax.study.specification import specify
 from gsrjax.study.writing import replace_files
 
-_BATCH = 48  # people fitted at once, and so the most that an interruption loses
+_BATCH = 48  # people in one file of a checkpoint
+_ON_AN_ACCELERATOR = 20  # batches that it fits at once
 _DESCRIBES_THE_FIT = ("formulas", "participant", "where", "priors", "method")
 
 
@@ -204,24 +206,38 @@ def recover(
     size = -(-_BATCH // len(study.rows)) * len(study.rows) if options.method == "mle" else people
     settings = (dataclasses.replace(options, progress=True), sorted(truth.items()), people, size)
     mark = hashlib.sha256((repr(settings) + study.frame.to_csv()).encode()).hexdigest()
-    parts = []
-    for start in tqdm(
-        range(0, people, size),
-        "Recovering",
-        unit="batch",
-        delay=1,
-        leave=False,
-        disable=not options.progress,
-    ):
-        path = Path(checkpoint, f"people-{start + 1}.json").expanduser() if checkpoint else None
-        if path and path.exists():
-            kept = json.loads(path.read_text("utf-8"))
-            if kept["study"] != mark:
-                raise InputError(f"{str(path.parent)!r} holds another study. Name another folder.")
-            parts.append(pd.DataFrame(kept["estimates"]))
-            continue
-        parts.append(study.batch(range(start, min(start + size, people))))
-        if path:
-            kept = {"study": mark, "estimates": parts[-1].to_dict("list")}
-            replace_files(path.parent, {path.name: json.dumps(kept)})
+    batches = [range(start, min(start + size, people)) for start in range(0, people, size)]
+    folder = Path(checkpoint).expanduser() if checkpoint else None
+
+    def name(batch: range) -> str:
+        return f"people-{batch.start + 1}.json"
+
+    def read() -> list[np.ndarray]:
+        paths = [folder and folder / name(batch) for batch in batches]
+        return [np.array(path.read_bytes() if path and path.exists() else b"") for path in paths]
+
+    def write(done: Sequence[range]) -> list[np.ndarray]:
+        if folder:
+            replace_files(folder, {name(batch): texts[batch] for batch in done})
+        return []
+
+    def share(own: Sequence[range]) -> list[list[np.ndarray]]:
+        table = study.batch([person for batch in own for person in batch])
+        person = table.participant.astype(int) - 1
+        parts = (table[person.between(batch[0], batch[-1])].to_dict("list") for batch in own)
+        return [[np.array(json.dumps({"study": mark, "estimates": p}).encode())] for p in parts]
+
+    texts = {b: text.item() for b, text in zip(batches, _devices.by_first(read), strict=True)}
+    if any(text and json.loads(text)["study"] != mark for text in texts.values()):
+        raise InputError(f"{str(folder)!r} holds another study. Name another folder.")
+    left = [batch for batch in batches if not texts[batch]]
+    at_once = _devices.processes() * jax.local_device_count()
+    at_once *= _ON_AN_ACCELERATOR if _devices.accelerated() else 1
+    turns = [left[start : start + at_once] for start in range(0, len(left), at_once)]
+    shown: dict[str, Any] = {"delay": 1, "leave": False, "disable": not options.progress}
+    for turn in tqdm(turns, "Recovering", unit="batch", **shown):
+        found = _devices.divided(share, turn, [mark])
+        texts |= {batch: text.item() for batch, (text,) in zip(turn, found, strict=True)}
+        _devices.by_first(functools.partial(write, turn))
+    parts = [pd.DataFrame(json.loads(text)["estimates"]) for text in texts.values()]
     return Recovery(pd.concat(parts, ignore_index=True))

@@ -3,6 +3,7 @@
 import math
 import os
 import threading
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
@@ -10,14 +11,17 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.sharding import Mesh, NamedSharding
 from jaxtyping import Array, Float
 from numpyro.infer import hmc_util
 from tqdm import tqdm
 
+from gsrjax import _devices, compilation
 from gsrjax.inference.bayes.posterior import Posterior
 
 MAX_DEPTH = 10
 _STRETCH = 25  # transitions between one look at the progress and the next
+_Chain = list[np.ndarray]  # the fields of its `Draws`, then the log of its averaged step
 
 
 class Draws(NamedTuple):
@@ -118,27 +122,79 @@ def run(
 ) -> tuple[Draws, float]:
     """`count` transitions of each chain, and the step size that they arrived at."""
     keys = random.integers(2**32, size=(len(starts), -(-count // _STRETCH), 2), dtype=np.uint32)
+
+    def share(chains: Sequence[int]) -> list[_Chain]:
+        way = _stacked if len(chains) > 1 and _devices.stacks() else _in_threads
+        bar.update((len(starts) - len(chains)) * count)  # those of other processes
+        return way(posterior, [starts[c] for c in chains], keys[list(chains)], tuning, count, bar)
+
+    with compilation.announced(not bar.disable):
+        chains = _devices.divided(share, range(len(starts)), (keys, count, posterior.size))
+    *drawn, log_steps = map(np.stack, zip(*chains, strict=True))
+    step = math.exp(np.median(log_steps)) if tuning.acceptance else tuning.step
+    return Draws(*drawn), step
+
+
+def _lengths(count: int) -> list[int]:
+    return [min(_STRETCH, count - done) for done in range(0, count, _STRETCH)]
+
+
+def _in_threads(
+    posterior: Posterior, starts: list[Draws], keys: Any, tuning: Tuning, count: int, bar: tqdm
+) -> list[_Chain]:
     stopped = threading.Event()
 
-    def chain(last: Draws, keys: np.ndarray) -> tuple[Draws, float]:
+    def chain(last: Draws, keys: np.ndarray) -> _Chain:
         records, averages = [], _averages(tuning.step)
-        for index, key in enumerate(keys):
+        for key, length in zip(keys, _lengths(count), strict=True):
             if stopped.is_set():
                 break
-            length = min(_STRETCH, count - index * _STRETCH)
             with jax.enable_x64(True):  # the setting belongs to each thread
                 record, last, averages = _stretch(posterior, last, averages, tuning, key, length)
             records.append(record)
             bar.update(length)
-        return Draws(*map(np.concatenate, zip(*records, strict=True))), float(averages[1])
+        return [*map(np.concatenate, zip(*records, strict=True)), averages[1]]
 
     with ThreadPoolExecutor(min(len(starts), os.cpu_count() or 1)) as pool:
         try:
-            chains, log_steps = zip(*pool.map(chain, starts, keys), strict=True)
+            return list(pool.map(chain, starts, keys))
         finally:
             stopped.set()
-    step = math.exp(np.median(log_steps)) if tuning.acceptance else tuning.step
-    return Draws(*map(np.stack, zip(*chains, strict=True))), step
+
+
+@eqx.filter_jit
+def _advance_all(
+    mesh: Mesh, together: bool, posterior: Posterior, chains: Any, tuning: Any, count: Any
+) -> tuple[Draws, Draws, Any]:
+    arrays, rest = eqx.partition(posterior, eqx.is_array)
+
+    def one(chain: Any, arrays: Posterior, tuning: Any, count: Any) -> tuple[Draws, Draws, Any]:
+        last, averages, key = chain
+        return _advance(eqx.combine(arrays, rest), last, averages, tuning, key, count)
+
+    return _devices.each(mesh, together, one, chains, arrays, tuning, count)
+
+
+def _stacked(
+    posterior: Posterior, starts: list[Draws], keys: Any, tuning: Tuning, count: int, bar: tqdm
+) -> list[_Chain]:
+    """The chains as one program, sharded over this process's devices."""
+    mesh = _devices.local_mesh(len(starts))
+    width, records = -(-len(starts) // mesh.size) * mesh.size, []
+    arrays, rest = eqx.partition(posterior, eqx.is_array)
+    posterior = eqx.combine(jax.device_put(arrays, NamedSharding(mesh, _devices.WHOLE)), rest)
+    state = _devices.stacked(mesh, [(start, _averages(tuning.step)) for start in starts], width)
+    numbers = tuple(np.asarray(value) for value in tuning)
+    for index, length in enumerate(_lengths(count)):
+        chains = *state, _devices.stacked(mesh, list(keys[:, index]), width)
+        record, *state = _advance_all(
+            mesh, _devices.accelerated(), posterior, chains, numbers, np.asarray(length)
+        )
+        records.append([rows[:, :length] for rows in jax.device_get(record)])
+        bar.update(length * len(starts))
+    fields = [np.concatenate(parts, 1) for parts in zip(*records, strict=True)]
+    fields.append(np.asarray(state[1][1]))
+    return [[field[chain] for field in fields] for chain in range(len(starts))]
 
 
 def ends(draws: Draws) -> list[Draws]:

@@ -9,9 +9,12 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from gsrjax import _devices
 from gsrjax.inference.bayes.hierarchy import Hierarchy, Latent
 from gsrjax.inference.bayes.whitening import Whitening
 from gsrjax.inference.problem import Problem
+
+_TRIALS_AT_ONCE = 2**17  # of one chain, on an accelerator
 
 
 class Crowd(eqx.Module):
@@ -33,7 +36,7 @@ class Crowd(eqx.Module):
         self.members = [np.array(own) for own in forms.values()]
 
     def loss(self, vectors: Float[Array, "participants vector"]) -> Array:
-        """The negative log likelihood. Only one person's working memory is held at a time."""
+        """The negative log likelihood. A CPU holds one person's working memory at a time."""
         total = jnp.zeros(())
         for stack, members in zip(self.stacks, self.members, strict=True):
             own = vectors[members]
@@ -47,7 +50,9 @@ class Crowd(eqx.Module):
 
 def _each(function: Callable[[Problem, Array], Any], stack: Problem, vectors: Array) -> Any:
     arrays, rest = eqx.partition(stack, eqx.is_array)
-    at_once = None if jax.default_backend() == "cpu" else min(len(vectors), 256)
+    at_once = None
+    if _devices.accelerated():
+        at_once = min(len(vectors), max(_TRIALS_AT_ONCE // stack.rt.shape[1], 1))
     return jax.lax.map(
         lambda pair: function(eqx.combine(pair[0], rest), pair[1]),
         (arrays, vectors),
