@@ -1,8 +1,8 @@
 """The GSR's likelihood beside the published method, compiled. Run: python benchmarks/gsr.py
 
-Settings are those of the GSR paper's Appendix C, in seconds: 10 dimensions, 2,000 trials,
-drift 5, sigma 2, threshold 5. The drift is split between two sources. Errors are mean absolute
-errors in nats a trial.
+Settings are those of the GSR paper's Appendix C, in seconds: 10 dimensions unless stated, 2,000
+trials, drift 5, sigma 2, threshold 5. The drift is split between two sources, and the width is
+traced, as in a fit. Errors are mean absolute errors in nats a trial.
 """
 
 import jax
@@ -16,6 +16,7 @@ import gsrjax as gj
 jax.config.update("jax_enable_x64", True)
 TRIALS, CHECKED = 2000, 150
 SPACES = {
+    "ring in 4 dimensions": (lambda width: gj.spaces.ring(width, 4), 0.5, [1.0, -2.2]),
     "ring": (lambda width: gj.spaces.ring(width, 10), 0.5, [1.0, -2.2]),
     "interval": (lambda width: gj.spaces.interval(0, 1, width, 10), 0.2, [0.25, 0.7]),
     "plane": (
@@ -51,7 +52,7 @@ def compare(name):
         np.linspace(*span, 60 if len(spans) == 1 else 9) for span in spans
     ]  # the paper's grids
     grid = np.stack(np.meshgrid(*lines), -1).reshape(-1, *space.response_shape)
-    setup = (grid, np.array(space.embed(grid)), spans, name == "ring")
+    setup = (grid, np.array(space.embed(grid)), spans, space.axes[0].periodic)
     data = (
         np.array(model(*shared).dynamics.drift),
         5.0,
@@ -77,6 +78,9 @@ def compare(name):
     )
     row("The same with its gradient, against the value alone", gradient, theirs)
     row("The same with a drift for each trial, against one run a trial", own, theirs * TRIALS)
+    if space.dim == 4:  # the default of a table fit
+        (own,) = race(lambda: with_gradient(*moved, *own_trials), rounds=3)
+        row("That with its gradient", own, theirs * TRIALS)
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ import jax
 import numpy as np
 from scipy import stats
 
-from gsrjax.likelihoods import grids, rays
+from gsrjax.likelihoods import grids, rays, tables
 from gsrjax.special import quadrature
 
 
@@ -27,7 +27,7 @@ def fine_grids():
     with (
         mock.patch.object(grids, "direction_count", lambda space, n: {1: 2, 2: 512}.get(n, 8192)),
         mock.patch.object(grids, "RIVAL_DENSITY", (32, 12)),
-        mock.patch.object(grids, "interpolator", return_value=(range(10**9), None)),
+        mock.patch.object(grids, "line", return_value=tables.ENDS._replace(nodes=range(10**9))),
         mock.patch.object(rays, "_rule", lambda n, bundle: quadrature.gauss_jacobi(16, n - 1)),
         mock.patch.object(quadrature, "_repelled", _sobol),
     ):

@@ -8,6 +8,7 @@ import pytest
 
 import gsrjax as gj
 from gsrjax import spaces
+from gsrjax.special import exponential
 
 pytestmark = pytest.mark.usefixtures("x64")
 KEY, DRAWS = jax.random.key(0), 400_000
@@ -272,3 +273,35 @@ def test_four_dimensions_integrate_to_one_under_a_strong_drift(double):
         assert np.isfinite(
             gj.gsr(space, [1e5, 0, 1e5, 0], 1.0).response_log_prob(10 * angles)
         ).all()
+
+
+def test_polynomial_exponential_matches_numpy():
+    x = np.r_[np.linspace(-700, 700, 5001), np.nan]
+    np.testing.assert_allclose(exponential.exp(jnp.asarray(x)), np.exp(x), rtol=1e-11)
+    assert 0 <= exponential.exp(jnp.asarray(-np.inf)) < 1e-300
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("double", [True, False])
+def test_edges_and_corners_hold_the_mass_that_draws_put_there(double):
+    """By a table for each of two drifts, and by an integral for each response."""
+    with jax.enable_x64(double):
+        space = spaces.plane((0, 0), (1.5, 1), 0.3, 7, resolution=1e-4)
+        drifts = 4 * space.embed([[0.1, 0.9], [1.2, 0.05]])
+        along = (np.arange(250) + 0.5) / 250
+        lines = [(0 * along, along), (1.5 * along, 0 * along), (1.5 * along, 0 * along + 1)]
+        edges, corners = np.transpose(lines, (0, 2, 1)), np.array([[0, 1], [1.5, 0], [0, 0]])
+        responses = np.concatenate([*edges, corners])
+        tabled = gj.gsr(space, drifts, 1.0).response_log_prob(responses[:, None])
+        direct = gj.gsr(space, drifts + np.zeros((753, 1, 1)), 1.0).response_log_prob(
+            responses[:, None]
+        )
+        x, y = np.moveaxis(gj.gsr(space, drifts, 1.0).sample(KEY, 100_000).response, -1, 0)
+    between = (x > 0) & (x < 1.5)
+    drawn = [(x == 0) & (y > 0) & (y < 1), between & (y == 0), between & (y == 1)]
+    drawn += [(x == a) & (y == b) for a, b in corners]
+    for logs in (tabled, direct):
+        density = np.exp(np.asarray(logs, float))
+        on_edges = density[:750].reshape(3, 250, 2).mean(1) * [[1], [1.5], [1.5]] * 5e-5
+        masses = np.concatenate([on_edges, density[750:] * 5e-5**2])
+        np.testing.assert_allclose(masses, np.mean(drawn, 1), rtol=0.05, atol=5e-4)

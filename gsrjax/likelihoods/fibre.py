@@ -6,8 +6,9 @@ interpolated.
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -15,14 +16,25 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from gsrjax._batching import map_trials
-from gsrjax.likelihoods import cone, ellipse, grids
+from gsrjax.likelihoods import cone, ellipse, grids, tables
 from gsrjax.spaces import AbstractSpace, FiniteSet, Ring
 from gsrjax.spaces.axes import Segment
 from gsrjax.spaces.manifold import AbstractManifold
-from gsrjax.special import splines
+from gsrjax.special import von_mises_fisher
 from gsrjax.special.logspace import log_weighted_sum
 
 _NODES_AT_ONCE = 12_000  # rays in one chunk of trials; more would spill out of the cache
+_TABLE_AT_ONCE = 28_000  # but a table this small is quicker whole, as its gradient repeats nothing
+_MOST_RESCALING = 0.05  # in nats
+
+
+class _Face(NamedTuple):
+    """Responses taken as held at an end of some axes, and free on the others."""
+
+    held: tuple[bool, ...]
+    positions: Sequence[Array]
+    log_scale: Array
+    """From a density over the free positions to one over responses."""
 
 
 def log_integral(
@@ -50,14 +62,21 @@ def log_integral(
             side = (value > (axis.low + axis.high) / 2).astype(value.dtype)
             options[-1].append((True, side, axis.log_end_density(value)))
     faces = []
-    for face in itertools.product(*options):
-        held, positions, log_densities = zip(*face, strict=True)
-        log_density = jnp.asarray(sum(log_densities))
-        needed = log_density > -jnp.inf if any(held) else None
-        faces.append(_on_face(space, kappa, positions, held, needed, weight) + log_density)
-    return (
-        faces[0] if len(faces) == 1 else log_weighted_sum(jnp.stack(jnp.broadcast_arrays(*faces)))
-    )
+    for choice in itertools.product(*options):
+        held, positions, log_scales = zip(*choice, strict=True)
+        faces.append(_Face(held, positions, jnp.asarray(sum(log_scales))))
+    inside, *border = faces
+    logs, masses = _on_faces(space, kappa, [inside], weight)
+    if border:
+        more_logs, more_masses = _on_faces(space, kappa, border, weight)
+        logs, masses = logs + more_logs, masses + more_masses
+    logs = [log + face.log_scale for log, face in zip(logs, faces, strict=True)]
+    log = log_weighted_sum(jnp.stack(jnp.broadcast_arrays(*logs))) if border else logs[0]
+    if len(masses) < len(logs):
+        return log
+    # Making a surface's tables sum to 1 cancels the error that is common to all responses, which
+    # changes with the width and would bias its estimate. A large gap has some other cause.
+    return log - _MOST_RESCALING * jnp.tanh(jnp.log(sum(masses) + 1e-9) / _MOST_RESCALING)
 
 
 def _of_alternatives(
@@ -82,75 +101,94 @@ def _of_alternatives(
     return table.reshape(space.size, -1)[index, jnp.arange(math.prod(shared)).reshape(shared)]
 
 
-def _on_face(
+def _on_faces(
+    space: AbstractManifold, kappa: Array, faces: list[_Face], weight: cone.LogWeight | None
+) -> tuple[list[Array], list[Array]]:
+    """The integral per unit of position on each face, and a tabulated surface's probabilities."""
+    rank, held = len(space.axes), np.array([face.held for face in faces])
+    at = partial(_at_positions, space, kappa, weight)
+    shared = jnp.broadcast_shapes(space.batch_shape, kappa.shape[:-1])
+    responses = jnp.broadcast_shapes((1,) * len(shared), *(p.shape for p in faces[0].positions))
+    lines = [
+        [tables.ENDS if end else grids.line(space, index) for index, end in enumerate(face.held)]
+        for face in faces
+    ]
+    counts = [[len(line.nodes) for line in own] for own in lines]
+    sizes = [math.prod(own) for own in counts]
+    trials = math.prod(jnp.broadcast_shapes(shared, responses))
+    if len(faces) * trials <= 2 * sum(sizes) * math.prod(shared):
+
+        def stacked(parts: Iterable[Array]) -> Array:
+            return jnp.stack([jnp.broadcast_to(part, responses) for part in parts])
+
+        position = jnp.stack([stacked(f.positions[i] for f in faces) for i in range(rank)], -1)
+        needed = stacked(face.log_scale for face in faces) > -jnp.inf if held.any() else None
+        held = held.reshape(-1, *(1,) * len(responses), rank)
+        return list(at(position, held, _NODES_AT_ONCE, needed)), []
+
+    shape = (-1, *(1,) * len(shared), rank)
+    grid = jnp.asarray(np.concatenate([tables.points(own) for own in lines]), kappa.dtype)
+    values = at(grid.reshape(shape), np.repeat(held, sizes, 0).reshape(shape), _TABLE_AT_ONCE)
+    total = von_mises_fisher.log_normaliser(space.dim, jnp.sum(kappa**2, -1))
+    total = total + von_mises_fisher.log_area(space.dim)
+    logs, masses = [], []
+    for index, part in enumerate(jnp.split(values, np.cumsum(sizes)[:-1])):
+        table = part.reshape(*counts[index], *shared)
+        logs.append(tables.interpolate(lines[index], table, faces[index].positions))
+        if rank == 2:
+            masses.append(tables.mass(lines[index], table - total))
+    return logs, masses
+
+
+def _at_positions(
     space: AbstractManifold,
     kappa: Array,
-    positions: Sequence[Array],
-    held: tuple[bool, ...],
-    needed: Array | None,
     weight: cone.LogWeight | None,
+    position: Array,
+    held: np.ndarray,
+    at_once: int,
+    needed: Array | None = None,
 ) -> Array:
-    """The integral per unit of position, for responses that lie at an end of the `held` axes."""
-
-    rays = grids.direction_count(space, space.dim - 1 - held.count(False))
-
-    def at(position: Array, needed: Array | None = None) -> Array:
-        if isinstance(space, Ring) and space.dim == 4 and weight is None:
-            ratio, seen = space.amplitudes()[..., 1], space.seen_from(position, kappa)[1]
-            if seen[..., 0].size >= ellipse.TRIALS_A_WIDTH * ratio.size:
-                return ellipse.log_integral(ratio, seen)
-        one = partial(_at_position, held, rays, weight)
-        return map_trials(one, (space, kappa, position), (0, 1, 1), _NODES_AT_ONCE // rays, needed)
-
-    shared = jnp.broadcast_shapes(space.batch_shape, kappa.shape[:-1])
-    trials = jnp.broadcast_shapes(shared, *(position.shape for position in positions))
-    tables = [grids.interpolator(space, index) for index in range(len(held))]
-    nodes = [np.arange(2.0) if h else table[0] for h, table in zip(held, tables, strict=True)]
-    counts = [len(line) for line in nodes]
-    if math.prod(trials) <= 2 * math.prod(counts) * math.prod(shared):
-        return at(jnp.stack(jnp.broadcast_arrays(*positions), -1), needed)
-
-    grid = np.stack(np.meshgrid(*nodes, indexing="ij"), -1)
-    table = at(jnp.asarray(grid.reshape(*counts, *(1,) * len(shared), -1), kappa.dtype))
-    table = table.reshape(*counts, -1)
-    rows = [jnp.arange(math.prod(shared)).reshape(shared)]
-    between = []
-    # Each pass moves one axis from the front to the back, so the held ones must go first.
-    order = sorted(range(len(held)), key=lambda index: not held[index])
-    table = table.transpose(*order, len(order))
-    for index in order:
-        table = jnp.moveaxis(table, 0, -1)
-        if held[index]:
-            rows.append(positions[index].astype(int))
-        else:
-            table = table @ jnp.asarray(tables[index][1].T, table.dtype)
-            between.append(positions[index] % 1 if space.axes[index].periodic else positions[index])
-    return splines.evaluate(table, between, rows) if between else table[tuple(rows)]
+    """The integrals inside a space, or on its border: there one kernel serves every face."""
+    if isinstance(space, Ring) and space.dim == 4 and weight is None:
+        ratio, seen = space.amplitudes()[..., 1], space.seen_from(position, kappa)[1]
+        if seen[..., 0].size >= ellipse.TRIALS_A_WIDTH * ratio.size:
+            return ellipse.log_integral(ratio, seen)
+    kinds = np.unique(held.reshape(-1, len(space.axes)), axis=0)
+    rays = grids.direction_count(space, space.dim - 1 - int(np.sum(~kinds, 1).min()))
+    always, varying = (kinds[0], None) if len(kinds) == 1 else (None, jnp.asarray(held))
+    one = partial(_at_position, always, rays, weight)
+    return map_trials(one, (space, kappa, position, varying), (0, 1, 1, 1), at_once // rays, needed)
 
 
 def _at_position(
-    held: tuple[bool, ...],
+    always_held: np.ndarray | None,
     nodes: int,
     weight: cone.LogWeight | None,
     space: AbstractManifold,
     kappa: Array,
     position: Array,
+    held: Array,
 ) -> Array:
+    """One integral. On a rectangle's border, `held` says where; elsewhere `always_held` does."""
     if weight is not None:
         weight = partial(
             _turned_back, weight, jax.jacfwd(lambda v: space.seen_from(position, v)[1])(kappa)
         )
     position, kappa = space.seen_from(position, kappa)
-    point, tangents, second = space.derivatives(position)
-    free, ends = np.flatnonzero(~np.array(held)), np.flatnonzero(held)
-    outward = (2 * position[ends, None] - 1) * tangents[ends]
+    point, tangents, second = space.derivatives(position, unit=False)
+    outward, corner = (2 * position[:, None] - 1) * tangents, None
+    if always_held is None:  # the edge runs along the first axis if the second is held
+        corner = held.all()
+        tangents = jnp.where(corner, outward[:1], jnp.where(held[1], tangents[:1], tangents[1:]))
+        second = jnp.where(held[1], second[:1, :1], second[1:, 1:])
+        outward = jnp.where(held[1], outward[1:], outward[:1])
+    else:
+        free, ends = np.flatnonzero(~always_held), np.flatnonzero(always_held)
+        tangents, second, outward = tangents[free], second[free][:, free], outward[ends]
+    rivals = grids.rivals(space, kappa.dtype)
     around = cone.Neighbourhood(
-        point,
-        tangents[free],
-        second[free][:, free],
-        outward,
-        *grids.rivals(space, kappa.dtype),
-        space.exact_reach,
+        point, tangents, second, outward, *rivals, space.exact_reach, corner
     )
     return cone.log_integral(around, kappa, nodes, weight)
 

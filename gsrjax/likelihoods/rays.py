@@ -16,10 +16,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from gsrjax.special import quadrature
+from gsrjax.special import exponential, quadrature
 from gsrjax.special.logspace import log_weighted_sum
-
-_UNROLL = 3  # nodes in one pass over the rays; with all in one, XLA repeats the shared work
 
 
 class Bundle(NamedTuple):
@@ -30,22 +28,24 @@ class Bundle(NamedTuple):
     curvatures: list[Float[Array, " rays"]]
 
 
-def log_integral(
-    bundle: Bundle,
-    reach: Float[Array, " rays"],
-    weights: Float[Array, " rays"],
-    sideways: Float[Array, " normals"],
-) -> Float[Array, ""]:
-    """Log of the weighted sum of the rays' integrals, each up to ``cot a = reach``.
+class Extent(NamedTuple):
+    """What the rays cover: each runs up to ``cot a = reach``, and has a weight."""
 
-    `sideways` is the whole part of the drift that is normal to the space.
-    """
-    normals = sideways.size
-    end, focus = _ends(bundle.axial, reach, sideways)
-    top = _greatest_exponent(normals, *jax.lax.stop_gradient((bundle, end)))
+    normals: int
+    reach: Float[Array, " rays"]
+    weights: Float[Array, " rays"]
+    sideways: Float[Array, ""]
+    """The squared length of the drift's whole part normal to the space."""
+
+
+def log_integral(bundle: Bundle, extent: Extent) -> Float[Array, ""]:
+    """Log of the weighted sum of the rays' integrals."""
+    normals = extent.normals
+    end, focus = _ends(bundle.axial, extent)
+    top = _greatest_exponent(bundle, extent)
     # Lengths are counted in units of 1 / focus, so that their powers cannot underflow.
     unit = jax.lax.stop_gradient(focus)
-    total = jnp.sum(_sums(normals, (top, unit), bundle, end) * weights)
+    total = jnp.sum(_sums(normals, (top, unit), bundle, end, extent.weights))
     return top + jnp.log(total) - normals * jnp.log(unit)
 
 
@@ -54,14 +54,12 @@ def log_integral_under(
     point: Float[Array, " dim"],
     across: Float[Array, "dim rays"],
     bundle: Bundle,
-    reach: Float[Array, " rays"],
-    weights: Float[Array, " rays"],
-    sideways: Float[Array, " normals"],
+    extent: Extent,
     count: int = 12,
 ) -> Float[Array, ""]:
     """`log_integral` with ``exp(weight(x))`` for the drift's factor, on `count` nodes a ray."""
-    normals = sideways.size
-    end, _ = _ends(bundle.axial / 2, reach, sideways / 2)  # the drift is only a guide
+    normals, _, weights, sideways = extent
+    end, _ = _ends(bundle.axial / 2, extent._replace(sideways=sideways / 4))  # only a guide
     nodes, shares = (
         jnp.asarray(x[:, None], end.dtype) for x in quadrature.gauss_jacobi(count, normals - 1)
     )
@@ -72,25 +70,28 @@ def log_integral_under(
     )
 
 
-def _ends(axial: Array, reach: Array, sideways: Array) -> tuple[Array, Array]:
+def _ends(axial: Array, extent: Extent) -> tuple[Array, Array]:
     """Each ray's last ``t``, and how many times a strong drift narrows the rays."""
-    normals = sideways.size
+    normals, reach, _, sideways = extent
     # A strong drift leaves no mass far from its own direction, so there the nodes stop short.
-    lateral = jnp.sqrt(sideways @ sideways + 1)
+    lateral = jnp.sqrt(sideways + 1)
     size = jnp.sqrt(axial**2 + lateral**2)
     focus = jnp.maximum((size + axial) / (lateral + (normals**0.5 + 2.8) * size**0.5), 1)
-    edge = jnp.sqrt(1 + reach**2) + jnp.where(reach > 0, reach, -reach)
-    half = jnp.maximum(
-        jnp.where(reach > 0, edge, 1 / edge), jnp.sqrt(focus**2 - 1 + 1e-6)
-    )  # cot(a/2)
+    reach = jnp.where(reach < -500, -500, reach)  # beyond, the next line would lose its digits
+    half = jnp.maximum(reach + jnp.sqrt(1 + reach**2), jnp.sqrt(focus**2 - 1 + 1e-6))  # cot(a/2)
     end = 1 / (half + jnp.sqrt(1 + half**2))
     return end, focus
 
 
 def _rule(normals: int, bundle: Bundle) -> tuple[np.ndarray, np.ndarray]:
-    """Few rays can afford many nodes each, and a corner's wide fibre needs them."""
-    count = 12 if not bundle.curvatures else 10 if normals <= 3 else 6
-    return quadrature.gauss_jacobi(count, normals - 1)
+    """Few rays can afford many nodes each, and the wide fibre of an end needs them."""
+    count = 10 if normals <= 3 else 4 if len(bundle.curvatures) == 2 else 6
+    return quadrature.gauss_jacobi(count if bundle.curvatures else 12, normals - 1)
+
+
+def _in_one_pass(nodes: Array) -> int:
+    """How many nodes to take in one pass over the rays. With all, XLA repeats the shared work."""
+    return 2 if len(nodes) % 3 else 3
 
 
 def _angle(t: Array) -> tuple[Array, Array, Array]:
@@ -100,17 +101,21 @@ def _angle(t: Array) -> tuple[Array, Array, Array]:
     return 1 - 2 * half_sin**2, 2 * half_sin * (shrink - 1), shrink
 
 
-def _greatest_exponent(normals: int, bundle: Bundle, end: Array) -> Array:
-    axial, across, rough = (x.astype(jnp.float32) for x in (bundle.axial, bundle.across, end))
+def _greatest_exponent(bundle: Bundle, extent: Extent) -> Array:
+    axial, across, reach, sideways = (
+        jax.lax.stop_gradient(x).astype(jnp.float32)
+        for x in (bundle.axial, bundle.across, extent.reach, extent.sideways)
+    )
+    rough, _ = _ends(axial, extent._replace(reach=reach, sideways=sideways))
 
     def raised(top: Array, node: Array) -> tuple[Array, None]:
         cos, sin, _ = _angle(node * rough)
         exponent = axial * cos + across * sin
         return jnp.where(exponent > top, exponent, top), None
 
-    nodes = jnp.asarray(_rule(normals, bundle)[0], jnp.float32)
-    top, _ = jax.lax.scan(raised, jnp.full_like(rough, -jnp.inf), nodes, unroll=_UNROLL)
-    return jnp.max(top).astype(end.dtype)
+    nodes = jnp.asarray(_rule(extent.normals, bundle)[0], jnp.float32)
+    top, _ = jax.lax.scan(raised, jnp.full_like(rough, -jnp.inf), nodes, unroll=_in_one_pass(nodes))
+    return jnp.max(top).astype(bundle.axial.dtype)
 
 
 def _measure(
@@ -126,11 +131,16 @@ def _measure(
 
 
 def _term(
-    normals: int, scales: tuple[Array, Array], node: Array, bundle: Bundle, end: Array
+    normals: int,
+    scales: tuple[Array, Array],
+    exp: Callable[[Array], Array],
+    node: Array,
+    bundle: Bundle,
+    end: Array,
 ) -> Array:
     top, unit = scales
     cos, sin, measure = _measure(normals, node, end, unit, bundle)
-    return measure * jnp.exp(bundle.axial * cos + bundle.across * sin - top)
+    return measure * exp(bundle.axial * cos + bundle.across * sin - top)
 
 
 def _over_nodes(
@@ -142,26 +152,30 @@ def _over_nodes(
         return jax.tree.map(lambda a, b: a + pair[1] * b, totals, function(pair[0])), None
 
     pairs = jnp.asarray(np.stack(rule, -1), jax.tree.leaves(like)[0].dtype)
-    return jax.lax.scan(add, jax.tree.map(jnp.zeros_like, like), pairs, unroll=_UNROLL)[0]
+    return jax.lax.scan(add, jax.tree.map(jnp.zeros_like, like), pairs, unroll=_in_one_pass(pairs))[
+        0
+    ]
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(0,))
-def _sums(normals: int, scales: tuple[Array, Array], bundle: Bundle, end: Array) -> Array:
-    return _over_nodes(
-        _rule(normals, bundle), lambda node: _term(normals, scales, node, bundle, end), end
-    )
+def _sums(
+    normals: int, scales: tuple[Array, Array], bundle: Bundle, end: Array, weights: Array
+) -> Array:
+    term = partial(_term, normals, scales, exponential.exp)
+    return _over_nodes(_rule(normals, bundle), lambda node: weights * term(node, bundle, end), end)
 
 
 @_sums.defjvp
 def _sums_jvp(normals: int, primals: tuple[Any, ...], tangents: tuple[Any, ...]) -> tuple[Any, Any]:
-    # Summing the slopes beside the values spares reverse mode from storing every node.
-    scales, *rest = primals
-    inputs = jax.tree.map(lambda x: jnp.broadcast_to(x, rest[-1].shape), tuple(rest))
+    # Summing the slopes beside the values spares reverse mode from storing every node. XLA works
+    # out its own exponential once for them all, but would repeat a polynomial for each.
+    scales, bundle, end, weights = primals
+    inputs = jax.tree.map(lambda x: jnp.broadcast_to(x, end.shape), (bundle, end))
 
     def with_slopes(node: Array) -> tuple[Array, Any]:
-        value, pull_back = jax.vjp(partial(_term, normals, scales, node), *inputs)
-        return value, pull_back(jnp.ones_like(value))
+        value, pull_back = jax.vjp(partial(_term, normals, scales, jnp.exp, node), *inputs)
+        return value, pull_back(weights)
 
-    value, slopes = _over_nodes(_rule(normals, rest[0]), with_slopes, (inputs[-1], inputs))
-    pairs = zip(jax.tree.leaves(slopes), jax.tree.leaves(tangents[1:]), strict=True)
-    return value, sum(slope * tangent for slope, tangent in pairs)
+    value, slopes = _over_nodes(_rule(normals, bundle), with_slopes, (end, inputs))
+    pairs = zip(jax.tree.leaves((slopes, value)), jax.tree.leaves(tangents[1:]), strict=True)
+    return weights * value, sum(slope * tangent for slope, tangent in pairs)

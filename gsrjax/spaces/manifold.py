@@ -41,15 +41,23 @@ class AbstractManifold(AbstractContinuum):
         vector = self.coordinates(position)
         return vector * jax.lax.rsqrt(jnp.sum(vector**2, -1, keepdims=True))
 
-    def derivatives(self, position: Float[Array, " axes"]) -> tuple[Array, Array, Array]:
-        """`point` at one position, with its first and second derivatives; `dim` comes last."""
+    def derivatives(
+        self, position: Float[Array, " axes"], unit: bool = True
+    ) -> tuple[Array, Array, Array]:
+        """`point` at one position, with its first and second derivatives; `dim` comes last.
+
+        Without `unit`, they leave out the change in the length of `coordinates`. That is
+        quicker, and moves each only along the point and the lower derivatives.
+        """
+        function = self.point if unit else self.coordinates
 
         def first(position: Array) -> tuple[Array, tuple[Array, Array]]:
-            slope, point = jax.jacfwd(lambda p: (self.point(p),) * 2, has_aux=True)(position)
+            slope, point = jax.jacfwd(lambda p: (function(p),) * 2, has_aux=True)(position)
             return slope, (point, slope)
 
         second, (point, slope) = jax.jacfwd(first, has_aux=True)(position)
-        return point, slope.T, jnp.moveaxis(second, 0, -1)
+        scale = 1 if unit else jax.lax.rsqrt(point @ point)
+        return scale * point, scale * slope.T, scale * jnp.moveaxis(second, 0, -1)
 
     def seen_from(self, position: Array, vector: Array) -> tuple[Array, Array]:
         """A position and a vector that a symmetry of the space makes equal to those given.

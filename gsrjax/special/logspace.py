@@ -12,7 +12,8 @@ def log_weighted_sum(logs: Float[Array, "terms *batch"], weights: ArrayLike = 1.
     top = jnp.where(possible, top, 0)
     # A term with no weight may dwarf the others. Capping it keeps 0 * exp(term) at 0.
     excess = jnp.minimum(logs - top, 0.95 * jnp.log(jnp.finfo(logs.dtype).max))
-    total = jnp.sum(weights * jnp.exp(excess), 0)
+    terms = weights * jnp.exp(excess)
+    total = sum(terms) if 0 < len(terms) <= 4 else jnp.sum(terms, 0)  # a few fuse, written out
     return jnp.where(possible, top + jnp.log(jnp.where(possible, total, 1)), -jnp.inf)
 
 
