@@ -85,7 +85,9 @@ def _ends(axial: Array, extent: Extent) -> tuple[Array, Array]:
 
 def _rule(normals: int, bundle: Bundle) -> tuple[np.ndarray, np.ndarray]:
     """Few rays can afford many nodes each, and the wide fibre of an end needs them."""
-    count = 10 if normals <= 3 else 4 if len(bundle.curvatures) == 2 else 6
+    count = 10 if normals <= 3 else 6
+    if (normals, len(bundle.curvatures)) == (7, 2):  # enough in 10 dimensions, but not in 16
+        count = 4
     return quadrature.gauss_jacobi(count if bundle.curvatures else 12, normals - 1)
 
 
