@@ -254,7 +254,8 @@ def _nearest_rival(limits: _Limits, directions: _Directions) -> Int[Array, " nod
     XLA's `argmax` is ten times slower than its maximum. So each rival's index is written over
     the last bits of its single-precision score, and the maximum carries it along.
     """
-    terms = (limits.lateral / limits.gap, -limits.handicap / limits.gap)
+    # A score of zero would become subnormal, and be flushed with its index; hence the 1e-30.
+    terms = (limits.lateral / limits.gap, 1e-30 - limits.handicap / limits.gap)
     terms, single = jax.tree.map(lambda x: x.astype(jnp.float32), (terms, directions))
     rows = [single.combine(fixed, rho) for fixed, rho in zip(single.fixed, single.rho, strict=True)]
     count = len(limits.gap)
@@ -265,7 +266,7 @@ def _nearest_rival(limits: _Limits, directions: _Directions) -> Int[Array, " nod
         start = jnp.minimum(step * block, count - block).astype(jnp.int32)
         some, base = (jax.lax.dynamic_slice_in_dim(x, start, block, -1) for x in terms)
         for k in range(block):
-            score = sum((some[axis, k] * row for axis, row in enumerate(rows)), base[k])
+            score = sum(some[axis, k] * row for axis, row in enumerate(rows)) + base[k]
             score = (score.view(jnp.int32) & ~mask | start + k).view(jnp.float32)
             top = jnp.where(score > top, score, top)
         return top
