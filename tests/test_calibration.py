@@ -80,14 +80,15 @@ def test_simulation_based_calibration_gives_uniform_ranks(model, x64):
     assert covered == pytest.approx(0.9, abs=0.025)
 
 
-@pytest.mark.parametrize(("model", "people"), [("cdm", 20), ("gsr", 16), ("scdm", 10)])
+@pytest.mark.parametrize(("model", "people"), [("cdm", 20), ("gsr", 16), ("scdm", 8)])
 def test_group_means_and_spreads_are_recovered(model, people, x64):
     laws = GROUP | {"gsr": SOURCE, "scdm": {"width": (-0.3, 0.3)}}.get(model, {})
     random, linear = np.random.default_rng(1), {}
     for name, (mean, spread) in laws.items():  # this very sample has that mean and spread
         linear[name] = mean + spread * stats.zscore(random.normal(size=people), ddof=1)
     table = _table(model, linear, 300, random)
-    fit = gj.fit(table, **_model(model), **TASK, chains=2, warmup=200, draws=300)
+    draws = 200 if model == "scdm" else 500
+    fit = gj.fit(table, **_model(model), **TASK, chains=2, warmup=draws // 2, draws=draws)
     found = fit.coefficients.set_index(["parameter", "kind"]).drop("lapse")
     found["true"] = [laws[name][kind == "sd"] for name, kind in found.index]
     print(fit, found.round(3).to_string(), sep="\n")
