@@ -41,7 +41,10 @@ def run(*arguments):
 def compare(name, table, length):
     with tempfile.TemporaryDirectory() as folder:
         table.to_csv(path := Path(folder, "trials.csv"), index=False)
-        sides = run(__file__, "--ours", path), run(Path(__file__).with_name("bessel_nuts.py"), path, length)
+        sides = (
+            run(__file__, "--ours", path),
+            run(Path(__file__).with_name("bessel_nuts.py"), path, length),
+        )
     rates = [count / seconds for seconds, count, _ in sides]
     cells = [f"{count:,.0f} in {seconds:.1f} s" for seconds, count, _ in sides]
     first, second = (draws for _, _, draws in sides)

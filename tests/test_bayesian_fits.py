@@ -157,6 +157,49 @@ def test_what_varies_by_participant(table, formula, varying):
     assert rows.term.tolist() == varying
 
 
+def _from_the_prior(table, formula, **options):
+    return gj.fit(table, **OPTIONS, participant="id", formulas=formula, method="prior", **options)
+
+
+def test_contrasts_are_not_confounded_by_a_missing_cell(table):
+    uneven = table.assign(group=np.where(table.id == "slow", "patient", "control"))
+    uneven = uneven.query("group == 'control' or hurry == 0")
+    fit = _from_the_prior(uneven, "drift ~ group + hurry")
+    _, group, hurry = np.moveaxis(fit.quantities["drift"].coefficients.values, -1, 0)
+    np.testing.assert_allclose(fit.differences("drift", "hurry")[..., 0], hurry)
+    np.testing.assert_allclose(fit.differences("drift", "group")[..., 0], group)
+    fit = _from_the_prior(uneven, "drift ~ group * hurry")  # nothing informs the interaction
+    hurry = fit.quantities["drift"].coefficients.sel(term="hurry")
+    np.testing.assert_allclose(fit.differences("drift", "hurry")[..., 0], hurry)
+    assert _from_the_prior(table, "drift ~ 1 + (hurry | id)").contrasts.empty
+
+
+@pytest.mark.parametrize("terms", ["C(hurry) * x", "hurry * x * target", "0 + hurry + id + id:x"])
+def test_priors_do_not_depend_on_where_a_covariate_s_zero_lies(table, terms):
+    x = np.random.default_rng(0).normal(size=len(table))
+    near, far = (_from_the_prior(table.assign(x=x + z), f"ndt ~ {terms}") for z in (0, 1970))
+    pd.testing.assert_frame_equal(near.priors, far.priors)
+    np.testing.assert_allclose(near.estimates.estimate, far.estimates.estimate, rtol=1e-6)
+    assert "Normal(-1.2, 0.75)" in near.priors.prior.tolist()
+
+
+def test_a_race_s_weight_has_its_prior_in_the_feature_s_own_units():
+    values = pd.DataFrame(np.random.default_rng(0).uniform(0, 100, (50, 2)), columns=["a", "b"])
+    task = {"model": "race", "alternatives": "L,R", "values": "a,b", "rule": "relative"}
+    trials = gj.simulate(values, {"drift": 0.05, "threshold": 1, "ndt": 0.3}, **task)
+    task |= {"response": "response", "rt": "rt", "method": "prior"}
+    fit = gj.fit(trials, **task, priors={"drift": "Normal(0.05, 0.0001)"})
+    assert fit.group.estimate[0] == pytest.approx(0.05, rel=0.01)
+    lead = (values.a - values.b).to_numpy()
+    chose_left = (fit.predict(100)[0] == 0).mean(1)
+    assert chose_left[lead > 30].mean() > 0.8 > 0.2 > chose_left[lead < -30].mean()
+
+
+def test_a_column_may_share_its_name_with_a_prior(table, tmp_path):
+    fit = _from_the_prior(table.assign(correlation=table.hurry), "drift ~ correlation")
+    assert gj.load(fit.save(tmp_path)).priors.name.is_unique
+
+
 def test_maximum_likelihood_takes_the_same_formulas(table):
     people = table[table.id != "brief"]
     grouped, plain = (
@@ -172,6 +215,7 @@ def test_maximum_likelihood_takes_the_same_formulas(table):
         ({"formulas": "drift ~ (open('x') | id)"}, "but not open"),
         ({"formulas": "drift ~ (1 | open('x'))"}, "brackets of its own"),
         ({"formulas": "drift ~ hurry | id"}, "brackets of its own"),
+        ({"formulas": "drift ~ (hurry || id)"}, "with one bar"),
         ({"formulas": "drift ~ (1 | id) + (1 | hurry)"}, "only the participants"),
         ({"formulas": "drift ~ (1 | id) + (hurry | id)"}, "vary twice"),
         ({"formulas": "drift ~ (1 | id)", "where": {"id": "slow"}}, "one participant"),

@@ -146,7 +146,7 @@ def test_draws_match_a_posterior_found_by_quadrature(method, x64):
         found = fit.group.set_index("parameter").loc[name]
         assert found.estimate == pytest.approx(mean, abs=0.08 * spread)
         assert found.std_error == pytest.approx(spread, rel=0.06)
-    assert fit.converged
+    assert fit.converged, fit.faults
 
 
 @pytest.mark.parametrize(

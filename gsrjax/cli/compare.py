@@ -32,6 +32,6 @@ def run(arguments: dict[str, Any]) -> None:
     ranking = compare(named, arguments["by"])
     print(ranking.to_string(index=False, float_format="{:.1f}".format))
     if not ranking.converged.all():
-        print("NOT CONVERGED: some of these fits are not to be trusted, nor is their rank.")
+        print("NOT RELIABLE: some of these fits have faults, so their rank is in doubt.")
     if out:
         print(f"\nWrote {write_report(named[ranking.model[0]], out, comparison=ranking)}")

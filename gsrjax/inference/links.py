@@ -21,6 +21,8 @@ class AbstractLink(abc.ABC):
 
     spread: float = 0.5
     """How far apart several starts lie, on the link's scale."""
+    unit: float = 1.0
+    """What a step of 1 stands for, if the link only rescales."""
     is_circular: bool = False
     """Whether points 2π apart on the link's scale are one value."""
 

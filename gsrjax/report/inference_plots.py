@@ -53,7 +53,7 @@ def traces(fit: Any, parameter: str, *, ax: Axes | None = None) -> Axes:
     draws = fit.quantities[parameter].group.values[..., worst]
     ax, kept = canvas.axes(ax), np.arange(0, draws.shape[1], max(draws.shape[1] // 250, 1))
     ax.plot(kept, draws[:8, kept].T, lw=0.5, alpha=0.7)
-    ax.set(xlabel="draw", ylabel=plain(f"{parameter} {rows.condition.iloc[worst]}".strip()))
+    ax.set(xlabel="draw", ylabel=plain(f"{parameter}\n{rows.condition.iloc[worst]}".strip()))
     return ax
 
 
@@ -66,7 +66,7 @@ def predictive_checks(
     places = np.arange(len(rows))
     ax.vlines(places, rows.lower, rows.upper, PREDICTED, lw=6, alpha=0.6, label="predicted")
     ax.plot(places, rows.observed, "o", color=OBSERVED, mec=MARK, mew=0.7, label="observed")
-    name_conditions(ax, rows.condition.tolist())
+    name_conditions(ax, [name.replace(", ", "\n") for name in rows.condition])
     ax.set(ylabel=plain(statistic))
     return ax
 

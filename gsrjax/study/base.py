@@ -94,11 +94,12 @@ class AbstractTableFit(abc.ABC):
 
     def conditions(self, parameter: str) -> list[str]:
         """The names of a parameter's conditions, in order; one empty name if it has no formula."""
-        found = self._conditions.get(parameter)
-        return [""] if found is None else found.names.tolist()
+        found = self.cells_of.get(parameter)
+        return [""] if found is None else found.personal_names.tolist()
 
     @cached_property
-    def _conditions(self) -> dict[str, Conditions]:
+    def cells_of(self) -> dict[str, Conditions]:
+        """The conditions of each parameter that has predictors."""
         return {
             name: conditions_of(design.formula, self.dataset.variables, self.rows)
             for name, design in self.specification.designs.items()
@@ -107,7 +108,7 @@ class AbstractTableFit(abc.ABC):
     @cached_property
     def cells(self) -> list[tuple[str, np.ndarray]]:
         """The name and the trials of each crossing of the formulas' factors, or of each level."""
-        factors = dict.fromkeys(f for each in self._conditions.values() for f in each.factors)
+        factors = dict.fromkeys(f for each in self.cells_of.values() for f in each.factors)
         return groups_of_trials(self.dataset.variables, list(factors), MAX_CONDITIONS)
 
     @property

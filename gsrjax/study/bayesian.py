@@ -1,6 +1,5 @@
 """The result of a hierarchical Bayesian fit to a table."""
 
-import itertools
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -21,12 +20,11 @@ from gsrjax.inference.bayes.sampling import Sample
 from gsrjax.inference.problem import Problem
 from gsrjax.inference.results import UNINFORMED
 from gsrjax.interface import AbstractModel
-from gsrjax.study import base, diagnostics
+from gsrjax.study import base, contrasts, diagnostics
 from gsrjax.study.base import FIXED, AbstractTableFit
-from gsrjax.study.conditions import cell_numbers, condition_names
 from gsrjax.study.errors import InputError, listing, suggestion
 from gsrjax.study.layout import Layout
-from gsrjax.study.quantities import Quantities, around_their_mean, as_dataset, quantities_of
+from gsrjax.study.quantities import Quantities, as_dataset, quantities_of
 
 _THINNED = 100  # draws behind a mean for each trial
 _METHODS = {"nuts": "by NUTS", "vi": "by variational inference", "prior": "the prior alone"}
@@ -56,9 +54,7 @@ class BayesianFit(AbstractTableFit):
     @cached_property
     def quantities(self) -> dict[str, Quantities]:
         """Each free parameter's draws, as labelled arrays."""
-        return quantities_of(
-            self.layout, self.sample.latent, self._conditions, self.dataset.variables, self.rows
-        )
+        return quantities_of(self.layout, self.sample.latent, self.cells_of, self.participants)
 
     def _table(self, kind: str) -> pd.DataFrame:
         chained = self.options.method == "nuts"
@@ -97,7 +93,7 @@ class BayesianFit(AbstractTableFit):
         table.insert(0, "participant", table.pop("participant"))
         table.insert(7, "flag", "")
         met = [
-            name not in self._conditions or index in self._conditions[name].met[who]
+            name not in self.cells_of or index in self.cells_of[name].met[who]
             for name in self.quantities
             for who in self.rows
             for index in range(len(self.conditions(name)))
@@ -125,45 +121,40 @@ class BayesianFit(AbstractTableFit):
     def differences(self, parameter: str, by: str | None = None) -> xr.DataArray:
         """Draws of a typical participant's difference between each two conditions.
 
-        With `by`, they are between the levels of that column, averaged over the other conditions.
+        With `by`, they are between the levels of that column. Both levels are then averaged over
+        the same values of the other factors: those at which the design tells them apart.
         """
-        compared = [name for name, own in self._conditions.items() if own.factors]
+        compared = [name for name, own in self.cells_of.items() if own.factors]
         if parameter not in compared:
             hint = suggestion(parameter, compared) if compared else "Give one, as in C(condition)."
             raise InputError(f"{parameter!r} has no formula with conditions. {hint}")
-        factors, rows, _, _ = self._conditions[parameter]
+        factors = self.cells_of[parameter].factors
         if by is not None and by not in factors:
             raise InputError(f"{by!r} is not a condition of {parameter}. {suggestion(by, factors)}")
-        factors = factors if by is None else [by]
-        level, values = cell_numbers(rows, factors), self.quantities[parameter].group
-        first = np.unique(level, return_index=True)[1]
-        names = condition_names(rows.iloc[first][factors], factors)
-        weights = np.eye(len(names))[level] / np.bincount(level)
-        early, late = np.array(list(itertools.combinations(range(len(names)), 2))).T
-        link, draws = self.layout.effects[parameter].link, values.values
-        if link.is_circular:
-            means = np.angle(np.exp(1j * link.linear(draws)) @ weights)
-            apart = link.natural(around_their_mean(means[..., late] - means[..., early]))
-        else:
-            apart = draws @ (weights[:, late] - weights[:, early])
-        labels = [f"({names[b]}) - ({names[a]})" for a, b in zip(early, late, strict=True)]
-        return xr.DataArray(apart, {"chain": values.chain, "draw": values.draw, "contrast": labels})
+        apart = self._differences(parameter, by)
+        if not apart.size:
+            raise InputError(
+                f"The formula of {parameter} has no common effect of {by or listing(factors)} "
+                "that these trials can tell from its other terms."
+            )
+        return apart
+
+    def _differences(self, parameter: str, by: str | None) -> xr.DataArray:
+        own = self.layout.effects[parameter], self.cells_of[parameter], self.quantities[parameter]
+        return contrasts.differences(*own, by)
 
     def contrast(self, parameter: str, by: str | None = None) -> pd.DataFrame:
         """The `differences` summarised, with the probability that each is above 0."""
-        apart = self.differences(parameter, by)
-        table = diagnostics.summarised(apart, chained=False)
-        table.insert(0, "parameter", parameter)
-        return table.assign(probability_positive=(apart.values > 0).mean((0, 1)))
+        return contrasts.summarised(parameter, self.differences(parameter, by))
 
     @cached_property
     def contrasts(self) -> pd.DataFrame:
         """The `contrast` of each parameter by each of its factors that has up to 12 levels."""
         parts = [
-            self.contrast(name, factor)
-            for name, own in self._conditions.items()
+            contrasts.summarised(name, apart)
+            for name, own in self.cells_of.items()
             for factor in own.factors
-            if own.rows[factor].nunique() <= 12
+            if own.rows[factor].nunique() <= 12 and (apart := self._differences(name, factor)).size
         ]
         empty = pd.DataFrame(columns=["parameter", "contrast", "estimate"])
         return pd.concat(parts, ignore_index=True) if parts else empty
@@ -255,6 +246,8 @@ class BayesianFit(AbstractTableFit):
         found: list[str] = []
         if self.options.method == "nuts":
             found += diagnostics.chain_faults(self.sample.statistics, self._mixing)
+        if self.options.method == "vi":
+            found += diagnostics.approximation_faults(self.sample.statistics["log_weight"])
         if self.sample.banks is not None:
             strains = (strain for _, strain in self._over_thinned(_strain))
             if far := [w for w, s in zip(self.rows, strains, strict=True) if (s > 1).mean() > 0.05]:
@@ -290,7 +283,7 @@ class BayesianFit(AbstractTableFit):
             return
         yield from self.faults
         if method == "vi":
-            yield diagnostics.on_approximation(diagnostics.pareto_k(statistics["log_weight"]))
+            yield "This is a variational approximation. Confirm what you report by --method nuts."
         elif not self.faults:
             yield diagnostics.on_sound_chains(statistics, self._mixing)
         if self.sample.banks is not None:

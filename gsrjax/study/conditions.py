@@ -1,6 +1,6 @@
 """The conditions that a formula tells apart, and their names."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +19,9 @@ class Conditions(NamedTuple):
     names: np.ndarray
     met: dict[str, np.ndarray]
     """The conditions in which each participant has trials."""
+    personal_rows: pd.DataFrame
+    """The `rows` for each person in turn. A covariate such as age takes their own value."""
+    personal_names: np.ndarray
 
 
 def conditions_of(
@@ -30,7 +33,15 @@ def conditions_of(
     means = {c: variables[c].mean() for c in formula.columns if c not in factors}
     rows = variables.iloc[np.unique(cell, return_index=True)[1]][formula.columns].assign(**means)
     met = {who: np.unique(cell[own]) for who, own in people.items()}
-    return Conditions(factors, rows, np.array(condition_names(rows, factors) or [""]), met)
+    values = {name: variables[name].to_numpy() for name in means if len(people) > 1}
+    traits = {
+        name: np.repeat([column[own[0]] for own in people.values()], len(rows))
+        for name, column in values.items()
+        if not any(np.ptp(column[own]) for own in people.values())
+    }
+    names, personal = (np.array(condition_names(rows, factors, own)) for own in ((), traits))
+    everybody = rows.iloc[np.tile(np.arange(len(rows)), len(people))].assign(**traits)
+    return Conditions(factors, rows, names, met, everybody, personal)
 
 
 def cell_numbers(variables: pd.DataFrame, factors: list[str]) -> np.ndarray:
@@ -40,14 +51,15 @@ def cell_numbers(variables: pd.DataFrame, factors: list[str]) -> np.ndarray:
     return variables.groupby(factors, observed=True).ngroup().to_numpy()
 
 
-def condition_names(rows: pd.DataFrame, factors: list[str]) -> list[str]:
+def condition_names(rows: pd.DataFrame, factors: list[str], own: Container[str] = ()) -> list[str]:
     """Such as ``"isSpeed=0, load=3.2 (mean)"``, for each of `rows`."""
-    return [
-        ", ".join(
-            f"{c}={label(v)}" if c in factors else f"{c}={v:.4g} (mean)" for c, v in row.items()
-        )
-        for row in rows.to_dict("records")
-    ]
+
+    def part(name: str, value: float) -> str:
+        if name in factors:
+            return f"{name}={label(value)}"
+        return f"own {name}" if name in own else f"{name}={value:.4g} (mean)"
+
+    return [", ".join(part(str(n), v) for n, v in row.items()) for row in rows.to_dict("records")]
 
 
 def groups_of_trials(

@@ -75,21 +75,13 @@ def on_sound_chains(statistics: dict[str, np.ndarray], table: pd.DataFrame) -> s
     ) + (f" It was slow, since {cut:,} paths reached the longest allowed." if cut else "")
 
 
-def pareto_k(log_weights: np.ndarray) -> float:
-    """The shape of the importance weights' tail; under 0.7, the approximation is close."""
-    return float(array_stats.psislw(-log_weights.ravel())[1])
-
-
-def on_approximation(k: float) -> str:
-    verdict = (
-        "It is close to the posterior"
-        if k < PARETO_K
-        else "It differs from the posterior as a whole, and its intervals may be too narrow"
-    )
-    return (
-        f"This is a variational approximation. {verdict} (Pareto k {k:.2f}, against "
-        f"{PARETO_K}). Confirm what you report with --method nuts."
-    )
+def approximation_faults(log_weights: np.ndarray) -> Iterator[str]:
+    """Whether a variational guide's importance weights have too heavy a tail."""
+    if not (k := float(array_stats.psislw(-log_weights.ravel())[1])) < PARETO_K:
+        yield (
+            f"NOT EXACT: the approximation differs from the posterior (Pareto k is {k:.2f}, and "
+            f"should be under {PARETO_K}), so its intervals may be too narrow."
+        )
 
 
 def leave_one_out(log_likelihood: np.ndarray) -> np.ndarray:

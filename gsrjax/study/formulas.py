@@ -18,7 +18,7 @@ MAX_COEFFICIENTS = 200
 MAX_LEVELS = 12  # a number column with more values than this is a covariate, not a condition
 _FUNCTIONS = {"log": np.log, "exp": np.exp, "sqrt": np.sqrt, "abs": np.abs}
 _CODINGS = ("C", "S", "T")
-_GROUP_TERM = "a group term is added in brackets of its own, as in 'x + (1 + x | participant)'."
+_GROUP_TERM = "add a group term in brackets of its own, as in 'x + (1 + x | id)', with one bar."
 TRANSFORMS = (*_CODINGS, "I", "center", "scale", "poly", *_FUNCTIONS)
 
 
@@ -93,15 +93,16 @@ class Formula:
         return [
             name
             for name in self.columns
-            if self._is_coded(variables, name) or variables[name].nunique() <= MAX_LEVELS
+            if not self.is_covariate(variables, name) or variables[name].nunique() <= MAX_LEVELS
         ]
 
-    def _is_coded(self, variables: pd.DataFrame, name: str) -> bool:
-        return name in self.coded or not pd.api.types.is_numeric_dtype(variables[name])
+    def is_covariate(self, variables: pd.DataFrame, name: str) -> bool:
+        """Whether the column enters as a number, and not as a set of levels."""
+        return name not in self.coded and pd.api.types.is_numeric_dtype(variables[name])
 
     def design(self, variables: pd.DataFrame) -> "Design":
         """The design for the trials in `variables`, which has this formula's `columns`."""
-        coded = [name for name in self.columns if self._is_coded(variables, name)]
+        coded = [name for name in self.columns if not self.is_covariate(variables, name)]
         with self._explained():
             for name in coded:
                 if not 1 < (levels := variables[name].nunique()) <= MAX_COEFFICIENTS:
@@ -132,7 +133,7 @@ def _split(terms: str) -> tuple[str, list[tuple[str, str]]]:
             common += piece
             continue
         match piece[1:] if piece[0] == "+" else piece:
-            case ["(", first, *rest, "|", column, ")"]:
+            case ["(", first, *rest, "|", column, ")"] if "|" not in rest:
                 groups.append((" ".join([first, *rest]), column.strip("`")))
             case _:
                 raise ValueError(_GROUP_TERM)

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
 from gsrjax.inference.bayes.hierarchy import Latent
@@ -38,20 +37,6 @@ def _labelled(values: np.ndarray, **coordinates: Any) -> xr.DataArray:
     return xr.DataArray(values, counted | coordinates)
 
 
-def _personal_rows(
-    conditions: Conditions, variables: pd.DataFrame, people: Mapping[str, np.ndarray]
-) -> pd.DataFrame:
-    """The conditions for each person in turn. A covariate such as age takes their own value."""
-    rows = pd.concat([conditions.rows] * len(people))
-    for name in conditions.rows.columns.difference(conditions.factors):
-        values = variables[name].to_numpy()
-        if not any(np.ptp(values[own]) for own in people.values()):
-            rows[name] = np.repeat(
-                [values[own[0]] for own in people.values()], len(rows) // len(people)
-            )
-    return rows
-
-
 def _spans(effects: Mapping[str, Effects]) -> Iterator[tuple[slice, slice]]:
     common = own = 0
     for each in effects.values():
@@ -64,8 +49,7 @@ def quantities_of(
     layout: Layout,
     latent: Latent,
     conditions: Mapping[str, Conditions],
-    variables: pd.DataFrame,
-    people: Mapping[str, np.ndarray],
+    people: list[str],
 ) -> dict[str, Quantities]:
     """Every free parameter's quantities."""
     hierarchy, found = layout.hierarchy, {}
@@ -75,10 +59,10 @@ def quantities_of(
         layout.effects.items(), _spans(layout.effects), strict=True
     ):
         coefficients = latent.coefficients[..., common]
-        labels, design = [""], np.ones((1, 1))
+        labels, personal_labels, design = [""], np.array([""]), np.ones((1, 1))
         shared, varying = np.ones((len(people), 1)), np.ones((len(people), len(each.varying)))
         if name in conditions:
-            rows = _personal_rows(conditions[name], variables, people)
+            rows, personal_labels = conditions[name].personal_rows, conditions[name].personal_names
             labels = conditions[name].names.tolist()
             design = each.design.common.at(conditions[name].rows)
             shared, varying = each.design.common.at(rows), each.own_at(rows)
@@ -98,7 +82,7 @@ def quantities_of(
             if own.start <= late < own.stop
         }
         found[name] = Quantities(
-            _labelled(each.link.natural(personal), participant=list(people), condition=labels),
+            _labelled(each.link.natural(personal), participant=people, condition=personal_labels),
             _labelled(each.link.natural(group), condition=labels),
             _labelled(coefficients, term=each.design.common.names),
             _labelled(latent.spreads[..., own], effect=each.varying),
@@ -117,6 +101,8 @@ def as_dataset(quantities: Mapping[str, Quantities]) -> xr.Dataset:
             if values.size:
                 if "condition" in values.dims and values.condition.values.tolist() == [""]:
                     values = values.squeeze("condition", drop=True)
+                if kind == "personal" and "condition" in values.dims:  # one axis for both
+                    values = values.assign_coords(condition=own.group.condition)
                 own_axes = {d: f"{name}_{d}" for d in values.dims[2:] if d != "participant"}
                 key = name if kind == "personal" else f"{kind}_{name}"
                 variables[key] = values.rename(own_axes)

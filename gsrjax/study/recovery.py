@@ -199,7 +199,7 @@ def recover(
     >>> study = gj.recover(200, truth, model="cdm")
     >>> gj.plots.recovery(study, "drift")
     """
-    options = fitting.options_of(_keywords(simulating._options(keywords)))
+    options = fitting.options_of(_keywords(simulating.options_with_columns(keywords)))
     people = _checks.count("people", people, 1, 10**6)
     with jax.enable_x64(True):
         study = _Study(design, truth, options, repeats, draw)

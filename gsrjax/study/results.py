@@ -41,13 +41,16 @@ class TableFit(AbstractTableFit):
         `lower` and `upper` are a 95% interval. `flag` is empty, ``fixed``, ``at bound`` or
         ``uninformed``. With a simulated likelihood, `simulation_error` is its part of `std_error`.
         """
-        designs = {n: self.specification.designs[n].at(c.rows) for n, c in self._conditions.items()}
+        designs = {
+            name: np.split(self.specification.designs[name].at(own.personal_rows), len(self.rows))
+            for name, own in self.cells_of.items()
+        }
         rows = []
-        for who, fit in self.participants.items():
+        for person, (who, fit) in enumerate(self.participants.items()):
             for name, parameter in self.specification.parameters.items():
                 if name in designs:
-                    _, _, labels, met = self._conditions[name]
-                    own = designs[name][met[who]]
+                    labels, met = self.cells_of[name].personal_names, self.cells_of[name].met
+                    own = designs[name][person][met[who]]
                     parts = *fit.estimate(name, own), fit.simulation_share(name, own)
                     found = zip(labels[met[who]], *parts, strict=True)
                     rows += [(who, name, *row) for row in found]

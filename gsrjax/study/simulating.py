@@ -67,7 +67,7 @@ def simulate(
     >>> values = {"drift": 2.0, "threshold": 1.5, "ndt": 0.3}
     >>> trials = gj.simulate(500, values, model="cdm", period=360, target="hue")
     """
-    options = _options(keywords)
+    options = options_with_columns(keywords)
     columns = listed(options.response)
     formulas = formulas_of(options)
     if twice := set(parameters or {}) & set(options.fix or {}):
@@ -103,7 +103,7 @@ def simulate(
     return trials
 
 
-def _options(keywords: dict[str, Any]) -> Options:
+def options_with_columns(keywords: dict[str, Any]) -> Options:
     options = options_of({"model": None, "response": "response", "rt": "rt"} | keywords)
     axes = len(as_list(options.period)) + np.size(as_list(options.range)) // 2
     if "response" not in keywords and max(axes, len(getattr(options.space, "axes", ()))) == 2:

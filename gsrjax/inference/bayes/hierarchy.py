@@ -28,7 +28,8 @@ class GroupTerm(NamedTuple):
 
     design: Float[np.ndarray, "trials effects"]
     spreads: Sequence[Prior]
-    correlation: Prior
+    correlation: Prior | None
+    """`None` for a single column."""
 
 
 class Regression(NamedTuple):
@@ -103,6 +104,7 @@ class Hierarchy(eqx.Module):
         for term in (term for each in regressions.values() for term in each.groups):
             size = len(term.spreads)
             for early, late in itertools.combinations(range(size), 2):
+                assert term.correlation is not None
                 shape = term.correlation.arguments[0] + (size - 2 - early) / 2
                 partials.append(Prior("Beta", (shape, shape)))
                 pairs.append((len(spreads) + late, len(spreads) + early))

@@ -11,9 +11,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Float
 
 from gsrjax.inference.bayes.hierarchy import Hierarchy
@@ -69,18 +69,31 @@ class Whitening(eqx.Module):
     ) -> tuple[Array, Array, Array]:
         """The coefficients, each person's standardised effects, and the log Jacobian."""
         count, (people, effects, _) = len(self.shared), self.own.shape
-        inner = jnp.linalg.cholesky(jnp.eye(effects) + root.T @ self.own @ root)
-        inverse = solve_triangular(
-            inner, jnp.broadcast_to(jnp.eye(effects), inner.shape), lower=True
-        )
-        reduced = inverse @ (root.T @ self.coupling)
+        inner, inner_logs = _inverse_root(jnp.eye(effects) + root.T @ self.own @ root)
+        reduced = inner @ (root.T @ self.coupling)
         flat = reduced.reshape(-1, count + 1)
         left = self.shared - flat[:, :count].T @ flat
-        outer = jnp.linalg.cholesky(left[:, :count])
-        mean = solve_triangular(outer, left[:, count], lower=True)
-        coefficients = solve_triangular(outer.T, mean + white[:count])
+        outer, outer_logs = _inverse_root(left[:, :count])
+        coefficients = (outer @ left[:, count] + white[:count]) @ outer
         residual = reduced[..., count] - reduced[..., :count] @ coefficients
         residual = residual + white[count:].reshape(people, effects)
-        standardised = jnp.sum(inverse * residual[..., None], 1)
-        pivots = jnp.concatenate([jnp.diag(outer), jnp.diagonal(inner, 0, 1, 2).ravel()])
-        return coefficients, standardised, -jnp.log(pivots).sum()
+        return coefficients, jnp.sum(inner * residual[..., None], 1), inner_logs + outer_logs
+
+
+def _inverse_root(matrices: Float[Array, "*batch size size"]) -> tuple[Array, Array]:
+    """The inverse of each Cholesky factor, and the sum of their log determinants.
+
+    By elimination, since batched LAPACK calls from several threads can wait for each other forever.
+    """
+    size = matrices.shape[-1]
+    if not size:
+        return matrices, jnp.zeros(())
+
+    def eliminate(rest: Array, index: Array) -> tuple[Array, tuple[Array, Array]]:
+        pivot = rest[..., index, index]
+        row = rest[..., index, :] * jax.lax.rsqrt(pivot)[..., None]
+        return rest - row[..., :size, None] * row[..., None, :], (row[..., size:], pivot)
+
+    beside = jnp.concatenate([matrices, jnp.broadcast_to(jnp.eye(size), matrices.shape)], -1)
+    rows, pivots = jax.lax.scan(eliminate, beside, jnp.arange(size))[1]
+    return jnp.moveaxis(rows, 0, -2), -jnp.log(pivots).sum() / 2
