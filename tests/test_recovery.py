@@ -1,5 +1,6 @@
 """Recovery studies."""
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -41,6 +42,18 @@ def test_a_design_s_parameters_are_recovered_and_an_interrupted_study_resumes(
     pd.testing.assert_frame_equal(resumed.estimates, study.estimates)
     with pytest.raises(InputError, match="holds another study"):
         gj.recover(DESIGN, TRUTH | {"ndt": 0.2}, people=40, checkpoint=tmp_path, **OPTIONS)
+
+
+def test_covariates_within_and_between_people_are_recovered():
+    x = np.random.default_rng(0).normal(size=360)
+    design = pd.DataFrame({"id": np.arange(360) // 24, "x": x}).eval("age = 20 + 4 * id")
+    truth = {"drift": [(2, 3), 0.5], "threshold": [-0.5, 0.02], "ndt": 0.3}
+    options = OPTIONS | {"formulas": ["drift ~ x", "threshold ~ age"], "repeats": 10}
+    study = gj.recover(design, truth, people=17, participant="id", **options)
+    summary = study.summary().set_index("parameter")
+    assert summary.coverage[["drift", "threshold"]].min() > 0.8
+    assert summary.correlation.threshold > 0.95
+    assert set(study.estimates.query("parameter == 'threshold'").condition) == {"own age"}
 
 
 @pytest.mark.parametrize(

@@ -175,12 +175,17 @@ def _evaluator(problem: Problem) -> Callable[[np.ndarray], Point]:
 
 
 def anchored_at(
-    problem: Problem, vector: np.ndarray, seed: int, bank_size: int | None = None
+    problem: Problem,
+    vector: np.ndarray,
+    seed: int,
+    bank_size: int | None = None,
+    least_steps: np.ndarray | float = 0.0,
 ) -> Problem:
     """`problem` with full banks at `vector`, and no climbing. One `seed` gives one result.
 
     Call it in double precision. Problems of one model, length and `bank_size` come back with
-    arrays of the same shapes, provided that they need the same number of pairs.
+    arrays of the same shapes, provided that they need the same number of pairs. Each pair lies
+    at least `least_steps` from the anchor, if it can.
     """
     search = _Search(dataclasses.replace(problem, likelihoods=()), 0, seed)
     search.vector = np.asarray(vector, float)
@@ -188,6 +193,8 @@ def anchored_at(
     if any(each.around(search.vector)[1] for each in search.neighbours):
         pilot = search.simulate(min(size, _SCOUTING_DRAWS), size)
         search.read(search.anchored(pilot), pilot)
+    for neighbours in search.neighbours:
+        neighbours.steps = np.maximum(neighbours.steps, least_steps)
     return search.anchored(search.simulate(size, size))
 
 

@@ -5,7 +5,7 @@ import functools
 import hashlib
 import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -22,6 +22,7 @@ from gsrjax.study import dataset as datasets
 from gsrjax.study import designs, fitting, simulating, units
 from gsrjax.study import geometry as geometries
 from gsrjax.study.alternatives import listed
+from gsrjax.study.base import AbstractTableFit
 from gsrjax.study.conditions import conditions_of
 from gsrjax.study.errors import InputError, listing
 from gsrjax.study.options import Options
@@ -98,11 +99,11 @@ class _Study:
             raise InputError(f"Give a value, or a range as (low, high), for {listing(lacking)}.")
 
     def _values(self, name: str, rows: np.ndarray, random: np.random.Generator) -> tuple[Any, Any]:
-        """One person's value on their trials, and in each condition."""
+        """One person's value on their trials, and that value or its coefficients."""
         given, design = self.truth[name], self.specification.designs.get(name)
         if design is None:
             value = _drawn(name, given, random)
-            return value, {"": value}
+            return value, value
         link, conditions = self.specification.parameters[name].resolved_link, self.conditions[name]
         cells = design.at(conditions.rows)
         if isinstance(given, list):
@@ -119,17 +120,15 @@ class _Study:
             if not np.isfinite(wanted).all():
                 raise InputError(f"{name} cannot take the values {given}.")
             coefficients = np.linalg.lstsq(cells, wanted)[0]
-        each = dict(zip(conditions.names, link.natural(cells @ coefficients), strict=True))
-        return link.natural(design.matrix[rows] @ coefficients), each
+        return link.natural(design.matrix[rows] @ coefficients), coefficients
 
-    def person(self, index: int) -> tuple[pd.DataFrame, list[tuple[Any, ...]]]:
+    def person(self, index: int) -> tuple[pd.DataFrame, dict[str, Any]]:
         """A simulated person's trials, and their true values."""
         random = np.random.default_rng([self.options.seed, index])
         rows = self.rows[index % len(self.rows)]
-        frame, values, true = self.frame.iloc[rows], {}, []
+        frame, values, true = self.frame.iloc[rows], {}, {}
         for name in self.truth:
-            value, each = self._values(name, rows, random)
-            true += [(str(index + 1), name, *pair) for pair in each.items()]
+            value, true[name] = self._values(name, rows, random)
             values[name] = f"true {name}" if np.ndim(value) else value
             frame = frame.assign(**{values[name]: value}) if np.ndim(value) else frame
         options: dict[str, Any] = _keywords(self.options) | {"seed": int(random.integers(2**32))}
@@ -137,12 +136,28 @@ class _Study:
             del options[name]
         return simulating.simulate(frame, values, **options).assign(**{self.label: index + 1}), true
 
+    def _true(
+        self, fit: AbstractTableFit, values: Sequence[dict[str, Any]]
+    ) -> Iterator[tuple[Any, ...]]:
+        """The truth behind each estimate, at the values of the predictors that the fit reports."""
+        designs = {
+            name: np.split(design.at(fit.cells_of[name].personal_rows), len(values))
+            for name, design in self.specification.designs.items()
+        }
+        for person, (who, own) in enumerate(zip(fit.rows, values, strict=True)):
+            for name, value in own.items():
+                if name in designs:
+                    link = self.specification.parameters[name].resolved_link
+                    value = link.natural(designs[name][person] @ value)
+                for pair in zip(fit.conditions(name), np.atleast_1d(value), strict=True):
+                    yield who, name, *pair
+
     def batch(self, people: Sequence[int]) -> pd.DataFrame:
         frames, values = zip(*map(self.person, people), strict=True)
         changed = {"participant": self.label, "where": None}
         fit = fitting.fit(pd.concat(frames, ignore_index=True), **_keywords(self.options) | changed)
         keys = ["participant", "parameter", "condition"]
-        true = pd.DataFrame([row for own in values for row in own], columns=[*keys, "true"])
+        true = pd.DataFrame(self._true(fit, values), columns=[*keys, "true"])
         table = true.merge(fit.estimates[fit.estimates.flag != "fixed"], on=keys)
         for name, rows in table.groupby("parameter"):
             link = self.specification.parameters[str(name)].resolved_link

@@ -91,7 +91,7 @@ def _optima(fit: TableFit) -> dict[str, Any]:
 
 def _draws(fit: Any) -> dict[str, Any]:
     latent, statistics, banks = fit.sample
-    if banks is not None:  # as coefficients, since a basis is not the same on every machine
+    if banks is not None:  # anchors as coefficients, since a basis may differ between machines
         pairs = zip(fit.layout.problems.values(), banks.anchors, strict=True)
         banks = banks._replace(
             anchors=np.array([p.basis @ anchor for p, anchor in pairs])

@@ -17,6 +17,8 @@ from gsrjax.inference.bayes.whitening import Quadratic, Whitening
 from gsrjax.inference.problem import Problem
 
 _NEWTON_ROUNDS = 60
+_REACH = 2.5  # standard deviations to a neighbouring bank; a pair covers 1.7 times its distance
+_LEASH = 5.0  # gentle, since a steep wall would make paths diverge
 _POINTS = 120  # at which each person's gradient is taken, to fit a quadratic
 
 
@@ -24,6 +26,8 @@ class Banks(NamedTuple):
     """All that is needed to draw each person's banks again."""
 
     anchors: Float[np.ndarray, "participants vector"]
+    spreads: Float[np.ndarray, "participants vector"]
+    """Of the posterior that each person's banks must cover."""
     simulated: tuple[int, ...]
     seed: int
     size: int
@@ -32,10 +36,12 @@ class Banks(NamedTuple):
         """Each problem with its bank, and on a leash that keeps it within the bank's reach."""
         seeds = np.random.SeedSequence(self.seed).generate_state(len(self.anchors)).tolist()
         found = []
-        for problem, anchor, seed in zip(problems, self.anchors, seeds, strict=True):
+        for problem, anchor, spread, seed in zip(
+            problems, self.anchors, self.spreads, seeds, strict=True
+        ):
             marked = dataclasses.replace(problem, simulated=self.simulated)
-            held = anchoring.anchored_at(marked, anchor, seed, self.size)
-            found.append(dataclasses.replace(held, leash=np.array(2.0 * problem.trials)))
+            held = anchoring.anchored_at(marked, anchor, seed, self.size, _REACH * spread)
+            found.append(dataclasses.replace(held, leash=np.array(_LEASH)))
         return found
 
 
@@ -60,7 +66,10 @@ class Approach:
         self.problems = [fit.problem for fit in fits.values()]
         self.vectors = np.array([fit.vector for fit in fits.values()])
         size = max(fit.simulation.bank_size if fit.simulation else 0 for fit in fits.values())
-        self.banks = Banks(self.vectors, self.problems[0].simulated, seed, size) if size else None
+        spreads = np.sqrt([np.diag(fit.curvature.covariance) for fit in fits.values()])
+        self.banks = (
+            Banks(self.vectors, spreads, self.problems[0].simulated, seed, size) if size else None
+        )
         self.hierarchy, self.seed = hierarchy, seed
         if hierarchy.angles.any():
             self._unwrap()
