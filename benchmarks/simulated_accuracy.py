@@ -60,7 +60,7 @@ def exact():
         print(f"| {name} | {np.abs(values - truth).mean():.3f} | {move:.2f} |", flush=True)
 
 
-def coverage(people=12, trials=500):
+def coverage(people=20, trials=500):
     locations = np.arange(20.0)
     truth = {"drift": 2.0, "width": 3.5, "threshold": 1.5, "ndt": 0.3}
     parameters = {"drift": gj.Parameter(1.5), "width": gj.Parameter(3.0, "log")} | TIMING

@@ -89,6 +89,17 @@ def test_the_gradient_sees_mass_move_between_two_distant_sources():
     )
 
 
+def test_trials_that_never_end_keep_their_share():
+    def build(shift):
+        return gj.race(RACERS, np.array([-0.8, -1.0, -0.9]) + shift, 1.0)
+
+    likelihood = SimulatedLikelihood(build(0.0), KEY, per_trial=False)
+    times = np.geomspace(0.3, 2, 12)[:, None]
+    for shift in (-0.15, 0.15):
+        ours = likelihood.log_prob(build(shift), np.arange(3), times)
+        assert abs(np.mean(ours - build(shift).log_prob(np.arange(3), times))) < 0.02
+
+
 @pytest.fixture(scope="module")
 def anchored():
     model = race(jnp.array([2.0, 1.0, 0.5, 1.5, 0.3]))

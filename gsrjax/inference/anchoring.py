@@ -184,8 +184,9 @@ def anchored_at(
     """`problem` with full banks at `vector`, and no climbing. One `seed` gives one result.
 
     Call it in double precision. Problems of one model, length and `bank_size` come back with
-    arrays of the same shapes, provided that they need the same number of pairs. Each pair lies
-    at least `least_steps` from the anchor, if it can.
+    arrays of the same shapes, provided that they need the same number of pairs, and that an SCDM's
+    noise needs at most 40 dimensions. Each pair lies at least `least_steps` from the anchor, if
+    it can.
     """
     search = _Search(dataclasses.replace(problem, likelihoods=()), 0, seed)
     search.vector = np.asarray(vector, float)

@@ -18,7 +18,7 @@ from jaxtyping import Array, Float, Int
 from gsrjax._batching import map_trials
 from gsrjax._parts import replace
 from gsrjax.inference.draws import Draws
-from gsrjax.inference.weights import log_factor
+from gsrjax.inference.weights import FEW_LOST, log_factor
 from gsrjax.likelihoods.cells import Cells
 from gsrjax.likelihoods.kernel import Estimate
 
@@ -133,7 +133,7 @@ class TypicalExits(eqx.Module):
         with_slopes = jax.value_and_grad(log_total, (0, 1))
         values, slopes = jax.lax.map(lambda own: with_slopes(own, variance), drifts, batch_size=16)
         # If some trials never end, the total should be below 1 by an amount that is not known.
-        ends = jnp.exp(shares).sum() > 0.999
+        ends = jnp.exp(shares).sum() > 1 - FEW_LOST
         parts = (jnp.where(ends, part, 0) for part in (values, *slopes))
         return replace(self, totals=Totals(drifts, variance, _REACH / self.own.mean, *parts))
 
@@ -193,7 +193,7 @@ def _pools(cells: Cells, counts: np.ndarray, least: int) -> Iterator[tuple[np.nd
 def typical_exits(cells: Cells, draws: Draws, dim: int) -> Picked:
     """Pick the exits, on the host, and pad them to `dim` dimensions."""
     few = len(cells.sizes) <= _FEW_CELLS
-    times, exits = 32 if few else 20, _EXITS
+    times, exits = (32 if few else 20), _EXITS
     draws = draws.subset(np.argsort(draws.time)[: np.isfinite(draws.time).sum()])
     log_time = np.log(draws.time)
     first, last = np.quantile(log_time, (1e-4, 1 - 2e-4))

@@ -7,7 +7,10 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
+from gsrjax.inference.draws import LONGEST
 from gsrjax.likelihoods import girsanov
+
+FEW_LOST = 1e-3  # a share of unfinished draws below which all trials are taken to end
 
 
 def log_factor(
@@ -60,6 +63,16 @@ class Exits(eqx.Module):
         return self.moved.shape[-2]
 
     def weights(self, drift: Array, variance: Array | None) -> Float[Array, " draws"]:
-        """One bank's weights at this drift; the largest is 1."""
+        """One bank's weights at this drift, in a unit of their own.
+
+        An unfinished draw has run so long that its weight is mostly 0, and rarely huge. So if
+        those draws matter, they share what the finished ones leave of the whole.
+        """
         logs = log_factor(drift, variance, self.moved, self.time, self.dims) - self.log_proposal
-        return jnp.exp(logs - jax.lax.stop_gradient(logs.max()))
+        counted, ended = self.log_proposal < jnp.inf, self.time < LONGEST
+        logs = jnp.where(ended, logs, -jnp.inf)
+        top = jax.lax.stop_gradient(logs.max())
+        weights, lost = jnp.exp(logs - top), counted & ~ended
+        whole = counted.sum() * jnp.exp(jnp.minimum(-top, 30))
+        left = (whole - weights.sum()) / jnp.maximum(lost.sum(), 1)
+        return jnp.where(lost & (lost.sum() > FEW_LOST * counted.sum()), left, weights)
