@@ -98,7 +98,7 @@ class SimulatedLikelihood(eqx.Module):
     key
         The same key gives the same likelihood.
     size
-        Draws in each bank, rounded up to a multiple of 4,096. By default 100,000, or 50,000 if
+        Draws in each bank, rounded up to a multiple of 4,096. By default 200,000, or 50,000 if
         there are pairs.
     around
         Pairs of models, each equally far to either side of the anchor in one parameter that
@@ -138,7 +138,7 @@ class SimulatedLikelihood(eqx.Module):
     ) -> None:
         if _prepared is None:
             pairs = default_pairs(checked_anchor(model)) if around is None else around
-            usual = 50_000 if len(pairs) else 100_000
+            usual = 50_000 if len(pairs) else 200_000
             size = usual if size is None else _checks.count("size", size, 1, 10**8)
             _prepared = Prepared(model, pairs, stocked(model, pairs, key, size))
         self.form, self.anchor = form(model), split(model)
