@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from gsrjax import boundaries, dynamics, spaces
+from gsrjax import _startup, boundaries, dynamics, spaces
 from gsrjax.boundaries import collapse
 from gsrjax.compilation import keep_compilations
 from gsrjax.deadlines import censored, truncated
@@ -95,7 +95,8 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     if name not in _LAZY:
         raise AttributeError(f"module 'gsrjax' has no attribute {name!r}")
-    module = importlib.import_module(f"gsrjax.{_LAZY[name]}")
+    with _startup.uncollected():
+        module = importlib.import_module(f"gsrjax.{_LAZY[name]}")
     return module if _LAZY[name].endswith(f".{name}") else getattr(module, name)
 
 

@@ -16,11 +16,14 @@ from gsrjax import compilation
 
 COMPILING = "/jax/core/compile/backend_compile_duration"
 SESSION = """
-import jax, numpy
+import gc, jax, numpy
+collector = gc.isenabled(), gc.get_threshold(), gc.get_freeze_count()
 before = dict(jax.config.values)
 import gsrjax
 from gsrjax.cli import main
 assert all(jax.config.values[name] == value for name, value in before.items())
+gsrjax.Parameter
+assert (gc.isenabled(), gc.get_threshold(), gc.get_freeze_count()) == collector
 jax.jit(abs)(1.0)  # a notebook may have compiled already
 print(gsrjax.keep_compilations())
 jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from tqdm import tqdm
 
-from gsrjax import _checks, _devices, compilation
+from gsrjax import _checks, _devices, _startup, compilation
 from gsrjax.inference import anchoring, batches, lbfgs, search
 from gsrjax.inference.curvature import Curvature
 from gsrjax.inference.lbfgs import Point, Search
@@ -127,6 +127,7 @@ def _unpacked(own: Problem, vector: np.ndarray, loss: Any, *shape: Any) -> Maxim
     return MaximumLikelihoodFit(own, vector, curvature, -float(loss))
 
 
+@_startup.uncollected()
 def _inexact(problem: Problem) -> tuple[int, ...]:
     """The places of the parts to simulate. If there are none, the exact fit is now traced."""
     try:
@@ -209,8 +210,9 @@ def _answered(
             results[index] = result
             bar.update(units)
         return [results[index] for index in range(len(problems))]
-    for own in {len(own.rt): own for own in problems}.values():
-        lbfgs.descent(own)(own.start, 0)  # compile once, and not in each thread
+    with _startup.uncollected():
+        for own in {len(own.rt): own for own in problems}.values():
+            lbfgs.descent(own)(own.start, 0)  # compile once, and not in each thread
 
     def one(index: int) -> Any:
         descend, left = lbfgs.descent(problems[index]), units
