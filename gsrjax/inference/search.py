@@ -19,12 +19,15 @@ _SAME, _HOPELESS = 0.01, 20.0  # nats between the optima of a subsample
 
 def scattered(problem: Problem, starts: int, seed: int) -> list[np.ndarray]:
     """The given start, then random ones around it."""
-    random = np.random.default_rng(seed)
-
-    def nearby(block: Block) -> np.ndarray:
-        return block.start + block.link.spread * random.normal(size=block.start.shape)
-
-    return [problem.start, *(problem.vector(nearby) for _ in range(starts - 1))]
+    blocks = problem.blocks.values()
+    sizes = [block.start.size for block in blocks]
+    noise = np.random.default_rng(seed).normal(size=(starts - 1, sum(sizes)))
+    shifts = np.split(np.vstack([np.zeros(sum(sizes)), noise]), np.cumsum(sizes)[:-1], 1)
+    parts = []
+    for block, shift in zip(blocks, shifts, strict=True):
+        linear = block.start.ravel() + block.link.spread * shift
+        parts.append(linear if block.design is None else linear * block.closest(np.ones(())))
+    return list(np.hstack(parts))
 
 
 def _descents(problem: Problem, starts: Sequence[np.ndarray], steps: int) -> Search[list[Point]]:
