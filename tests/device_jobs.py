@@ -14,6 +14,7 @@ from jax.experimental.multihost_utils import process_allgather
 from tqdm import tqdm
 
 import gsrjax as gj
+from gsrjax import _devices
 from gsrjax.study import recovery
 
 DRAWS = 4000
@@ -107,4 +108,7 @@ if __name__ == "__main__":
     found["study"] = study(folder / "checkpoint")
     (folder / "checkpoint" / "people-5.json").unlink(missing_ok=True)
     found["resumed"] = study(folder / "checkpoint")
+    if jax.device_count() == 1:
+        _devices.accelerated = lambda: True
+        found["chains as on a GPU"] = chains()
     np.savez(folder / "results.npz", **found)

@@ -47,6 +47,7 @@ def test_devices_and_processes_give_the_results_of_one_device(tmp_path_factory):
             np.testing.assert_allclose(many[name], one[name], atol=1e-5, err_msg=name)
         np.testing.assert_allclose(many["resumed"], one["study"], atol=1e-5)
         np.testing.assert_array_equal(many["stepped"], four["stepped"])
+    np.testing.assert_allclose(one["chains as on a GPU"], one["chains"], atol=1e-5)
     assert np.ptp(one["chains"], 1).min() > 0.05
 
     # Each device steps with a key of its own, so those draws agree in law.
