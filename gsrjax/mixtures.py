@@ -12,12 +12,13 @@ from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from gsrjax import _checks
 from gsrjax._parts import replace
+from gsrjax.boundaries import Absolute
 from gsrjax.dynamics import Diffusion, VariableDiffusion
 from gsrjax.dynamics.base import checked_shares
 from gsrjax.interface import AbstractModel
 from gsrjax.model import Model
 from gsrjax.simulation.trials import Trials
-from gsrjax.spaces import AbstractSpace
+from gsrjax.spaces import AbstractSpace, Accumulators
 from gsrjax.special.logspace import log_weighted_sum
 
 
@@ -183,7 +184,10 @@ def with_guesses(model: AbstractModel, guess: ArrayLike, guesser: Model | None =
     still: Any = replace(plain, drift=jnp.zeros(plain.dim, plain.drift.dtype), drift_sd=None)
     if isinstance(dynamics, VariableDiffusion) and dynamics.start_range is not None:
         still = replace(dynamics, diffusion=still, drift_root=None)
-    return _or_else(model, replace(like, dynamics=still), "guess", guess)
+    boundary = like.boundary
+    if isinstance(like.space, Accumulators) and isinstance(boundary, Absolute):
+        boundary = replace(boundary, slope=None)  # the drift outside the noise's dimensions
+    return _or_else(model, replace(like, dynamics=still, boundary=boundary), "guess", guess)
 
 
 def with_swaps(

@@ -160,3 +160,10 @@ def test_bad_input_is_refused(change, cause):
     arguments = {"locations": LINE, "width": 1.0, "drift": np.zeros(20), "threshold": 1.0}
     with pytest.raises(ValueError, match=cause):
         gj.scdm(**arguments | change)
+
+
+def test_a_guess_keeps_no_drift_from_outside_the_noise_s_dimensions():
+    locations, peak = np.arange(24.0), 3.0 * (np.arange(24) == 0)
+    guesses = gj.with_guesses(gj.scdm(locations, 4.0, peak, 1.0, period=24), 1.0)
+    winners = np.asarray(guesses.sample(KEY, 4000).response).round().astype(int) % 24
+    assert stats.chisquare(np.bincount(winners, minlength=24)).pvalue > 0.01
