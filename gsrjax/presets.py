@@ -186,7 +186,7 @@ def race(
     reject
         For accept/reject: the rejection threshold, by default equal to `threshold`.
     options
-        Those of `gsr`.
+        Those of `gsr`, but for `threshold_range` and `collapse`.
     """
     if rule not in RULES:
         raise ValueError(f"rule must be one of {', '.join(RULES)}; got {rule!r}.")
@@ -248,7 +248,7 @@ def scdm(
         share `tolerance` of its variance. While `width` is being traced the default is all of
         them, since a shape cannot depend on it. The drift and the start lose nothing.
     options
-        Those of `gsr`. Across trials, `drift_sd` varies the drift with the noise's correlations.
+        As for `race`. Across trials, `drift_sd` varies the drift with the noise's correlations.
     """
     space = spaces.accumulators(
         locations, width, period, centre=centre, rank=rank, tolerance=tolerance

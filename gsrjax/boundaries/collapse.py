@@ -12,6 +12,8 @@ from gsrjax import _checks
 from gsrjax._parts import AbstractPart
 from gsrjax.special import quadrature
 
+FIRST_INSTANT = 1e-12  # at exactly 0, a power of time has no gradient in its parameters
+
 
 class AbstractCollapse(AbstractPart):
     """The threshold's share of its first value, as a function of the decision time."""
@@ -87,16 +89,14 @@ class Custom(AbstractCollapse):
         self.parameters = tuple(_checks.finite("A collapse's parameter", p) for p in parameters)
 
     def __check_init__(self) -> None:
-        times = jnp.append(1e-12, jnp.geomspace(1e-3, 30, 200)).reshape(
-            -1, *(1,) * len(self.batch_shape)
-        )
+        times = jnp.append(FIRST_INSTANT, jnp.geomspace(1e-3, 30, 200))
+        times = times.reshape(-1, *(1,) * len(self.batch_shape))
         rises = jnp.diff(jnp.fmax(self.share(times), 0), axis=0).max()
         _checks.require("A collapse's greatest rise", rises, "0", lambda rise: rise < 1e-6)
 
     def share(self, time: Array) -> Array:
-        return self.function(time, *self.parameters) / self.function(
-            jnp.asarray(1e-12, time.dtype), *self.parameters
-        )
+        first = self.function(jnp.asarray(FIRST_INSTANT, time.dtype), *self.parameters)
+        return self.function(time, *self.parameters) / first
 
 
 NAMED: dict[str, Any] = {

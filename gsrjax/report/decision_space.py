@@ -13,7 +13,7 @@ from gsrjax import _checks
 from gsrjax._parts import on_lanes
 from gsrjax.model import Model
 from gsrjax.report import canvas
-from gsrjax.report.canvas import MARK, OBSERVED, plain
+from gsrjax.report.canvas import MARK, OBSERVED
 from gsrjax.simulation.trials import Paths, Trials
 from gsrjax.spaces import AbstractSpace, FiniteSet, Orders
 
@@ -27,7 +27,7 @@ def _names(space: AbstractSpace) -> list[str]:
     alternatives = _alternatives(space)
     if alternatives is None:
         raise TypeError(f"This plot needs a finite set; got {type(space).__name__}.")
-    return [plain(str(name)) for name in alternatives.labels or range(alternatives.size)]
+    return canvas.names(alternatives)
 
 
 def _choices(space: AbstractSpace, trials: Trials) -> np.ndarray:
@@ -43,8 +43,7 @@ def _colour(index: int) -> str:
 def _single(model: Model) -> None:
     if not isinstance(model, Model):
         raise TypeError(f"Give a Model, which has one boundary; got {type(model).__name__}.")
-    if model.batch_shape:
-        raise ValueError(f"Give one model, not a batch of shape {model.batch_shape}.")
+    canvas.refuse_batch(model)
 
 
 @jax.jit

@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from gsrjax.report import canvas
 from gsrjax.report.canvas import MARK, OBSERVED, PREDICTED, plain
 from gsrjax.report.fit_plots import name_conditions
+from gsrjax.study.base import FIXED
 from gsrjax.study.errors import InputError, suggestion
 
 
@@ -48,7 +49,8 @@ def contrast(fit: Any, parameter: str, by: str | None = None, *, ax: Axes | None
 
 def traces(fit: Any, parameter: str, *, ax: Axes | None = None) -> Axes:
     """Each chain's draws of a typical participant's value, in the condition that mixed worst."""
-    rows = _rows(_bayesian(fit).group.query("flag != 'fixed'"), "parameter", parameter)
+    group = _bayesian(fit).group
+    rows = _rows(group[group.flag != FIXED], "parameter", parameter)
     worst = int(np.argmax(rows.r_hat)) if "r_hat" in rows else 0
     draws = fit.quantities[parameter].group.values[..., worst]
     ax, kept = canvas.axes(ax), np.arange(0, draws.shape[1], max(draws.shape[1] // 250, 1))
@@ -88,16 +90,10 @@ def comparison(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
 def recovery(study: Any, parameter: str, *, ax: Axes | None = None) -> Axes:
     """Estimates against the values behind them, from `gsrjax.recover`. Flagged ones are hollow."""
     ax, rows = canvas.axes(ax), _rows(study.estimates, "parameter", parameter)
-    sound = rows[rows.flag == ""]
+    sound, flagged = rows[rows.flag == ""], rows[rows.flag != ""]
     ax.vlines(sound.true, sound.lower, sound.upper, OBSERVED, lw=1)
     ax.plot(sound.true, sound.estimate, "o", color=PREDICTED, ms=3.5)
-    ax.plot(
-        *rows[rows.flag != ""][["true", "estimate"]].T.to_numpy(),
-        "o",
-        color=MARK,
-        mfc="none",
-        ms=3.5,
-    )
+    ax.plot(flagged.true, flagged.estimate, "o", color=MARK, mfc="none", ms=3.5)
     ax.axline((rows.true.mean(),) * 2, slope=1, color=MARK, lw=0.8, ls="--")
     ax.set(xlabel=plain(f"true {parameter}"), ylabel="estimate")
     return ax

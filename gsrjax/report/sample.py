@@ -7,8 +7,9 @@ import numpy as np
 
 from gsrjax.inference.parameters import Parameter
 from gsrjax.study.base import AbstractTableFit
+from gsrjax.study.cells import label
 from gsrjax.study.errors import InputError, suggestion
-from gsrjax.study.table import as_list, label
+from gsrjax.study.table import as_list
 
 Where = Mapping[str, Any] | np.ndarray | None
 Predictions = tuple[np.ndarray, np.ndarray] | None

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 
 from gsrjax.interface import AbstractModel
 from gsrjax.report import canvas
-from gsrjax.report.canvas import MARK, PREDICTED, plain
+from gsrjax.report.canvas import MARK, PREDICTED
 from gsrjax.spaces import AbstractSpace, FiniteSet
 from gsrjax.spaces.axes import AbstractAxis
 from gsrjax.study.geometry import axes_of
@@ -29,10 +29,6 @@ def _grid(space: AbstractSpace, count: int) -> np.ndarray:
     return np.stack(np.meshgrid(*(_line(axis, count) for axis in axes), indexing="ij"), -1)
 
 
-def _names(space: FiniteSet) -> list[str]:
-    return [plain(str(name)) for name in space.labels or range(space.size)]
-
-
 def embedding(space: AbstractSpace, dims: tuple[int, ...] = (0, 1), *, ax: Any = None) -> Axes:
     """The responses' unit vectors, seen along two or three of the space's `dims`."""
     if space.batch_shape or len(dims) not in (2, 3) or max(dims) >= space.dim:
@@ -44,7 +40,7 @@ def embedding(space: AbstractSpace, dims: tuple[int, ...] = (0, 1), *, ax: Any =
     points = np.moveaxis(np.asarray(space.embed(grid))[..., dims], -1, 0)
     if isinstance(space, FiniteSet):
         ax.plot(*points, "o", color=PREDICTED, ms=4)
-        for place, name in zip(points.T, _names(space), strict=True):
+        for place, name in zip(points.T, canvas.names(space), strict=True):
             ax.text(*place, f" {name}", fontsize="small")
     elif grid.ndim == 1:
         colours = "hsv" if axes_of(space)[0].periodic else "viridis"
@@ -69,7 +65,7 @@ def _over_space(
 ) -> Axes:
     if isinstance(space, FiniteSet):
         ax.bar(grid, values, **style)
-        ax.set_xticks(grid, _names(space), rotation=90 * (space.size > 6))
+        ax.set_xticks(grid, canvas.names(space), rotation=90 * (space.size > 6))
     elif grid.ndim == 1:
         ax.plot(grid, values, **style)
     else:
@@ -92,8 +88,7 @@ def support(space: AbstractSpace, state: Any, *, ax: Axes | None = None, **style
 
 def response_density(model: AbstractModel, *, ax: Axes | None = None, **style: Any) -> Axes:
     """The exact density of the response. `style` goes to Matplotlib."""
-    if model.batch_shape:
-        raise ValueError(f"Give one model, not a batch of shape {model.batch_shape}.")
+    canvas.refuse_batch(model)
     grid = _grid(model.space, 101)
     values = np.exp(np.asarray(model.response_log_prob(grid)))
     label = "probability" if isinstance(model.space, FiniteSet) else "density"

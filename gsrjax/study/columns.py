@@ -8,6 +8,11 @@ def is_indicator(matrix: np.ndarray) -> np.ndarray:
     return np.asarray(np.isin(matrix, (-1, 0, 1)).all(0))
 
 
+def sizes(matrix: np.ndarray) -> np.ndarray:
+    """The largest magnitude in each column; 1 in a column of zeros, so that it can divide."""
+    return np.where(matrix.any(0), np.abs(matrix).max(0), 1)
+
+
 def steps(matrix: np.ndarray) -> np.ndarray:
     """A large step in each column: 1 in an indicator, two standard deviations in a covariate."""
     spread = matrix.std(0)

@@ -8,8 +8,8 @@ import pandas as pd
 from gsrjax.study.base import AbstractTableFit
 from gsrjax.study.errors import InputError
 from gsrjax.study.fitting import fit
+from gsrjax.study.reading import Data
 from gsrjax.study.results import TableFit
-from gsrjax.study.table import Data
 
 
 def _same_trials(first: AbstractTableFit, second: AbstractTableFit) -> bool:

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from gsrjax.study.cells import label
 from gsrjax.study.formulas import Formula
-from gsrjax.study.table import label
 
 
 class Conditions(NamedTuple):

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from gsrjax.study import diagnostics
+from gsrjax.study import columns, diagnostics
 from gsrjax.study.conditions import Conditions, condition_names
 from gsrjax.study.effects import Effects
 from gsrjax.study.quantities import Quantities, around_their_mean
@@ -14,7 +14,7 @@ from gsrjax.study.quantities import Quantities, around_their_mean
 
 def _estimable(design: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """Which of `rows` the trials inform: those that are combinations of the design's rows."""
-    scale = np.where(design.any(0), np.abs(design).max(0), 1)
+    scale = columns.sizes(design)
     seen = np.linalg.qr(design / scale, mode="r")
     outside = rows / scale - rows / scale @ np.linalg.pinv(seen, 1e-9) @ seen
     return np.abs(outside).max(-1) < 1e-6

@@ -21,7 +21,7 @@ from gsrjax.study.table import Table, as_list
 
 EVERYONE = "all"
 _JSPSYCH = ("trial_type", "trial_index", "time_elapsed")
-_PLACEHOLDER_RT = 60.0  # longer than any non-decision time that is really in seconds
+PLACEHOLDER_RT = 60.0  # longer than any non-decision time that is really in seconds
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,11 +140,16 @@ def load(data: Data, options: Options, formulas: Sequence[Formula]) -> Dataset:
     if len(axes) == 1 and isinstance(axes[0], Segment) and options.model == "gsr":
         stated = options.resolution is not None or options.space is not None
         step = units.marks(answers, axes[0], stated)
-        if step and not stated:
-            coarse = dataclasses.replace(options, resolution=step)
-            geometry = geometries.from_options(coarse, response)
+        geometry = geometry_at(step, options, response)
     rt = np.where(late, options.deadline or 0, table.numbers(options.rt)) / second
     return dataclasses.replace(dataset, geometry=geometry, response=answers, rt=rt, step=step)
+
+
+def geometry_at(step: float | None, options: Options, response: list[str]) -> geometries.Geometry:
+    """The space, with the `step` found in the responses as its resolution if none was stated."""
+    if step and options.resolution is None and options.space is None:
+        options = dataclasses.replace(options, resolution=step)
+    return geometries.from_options(options, response)
 
 
 def _censored(table: Table, options: Options) -> np.ndarray:
@@ -258,7 +263,7 @@ def planned(
         row=table.index.to_numpy(),
         participant=table.labels(people[0]) if people else np.full(len(table), EVERYONE, object),
         response=np.full((len(table), *corner.shape), corner, float),
-        rt=np.full(len(table), _PLACEHOLDER_RT),
+        rt=np.full(len(table), PLACEHOLDER_RT),
         target=located(target) if target else None,
         sources={names[0]: located(names) for names in sources},
         features={n: np.stack([table.numbers(c) for c in own], 1) for n, own in features.items()},

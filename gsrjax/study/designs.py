@@ -12,7 +12,7 @@ from gsrjax.study.dataset import alternatives_of
 from gsrjax.study.errors import InputError, listing, suggestion
 from gsrjax.study.options import Options
 from gsrjax.study.reading import MAX_ROWS, Data, Source, check_rows
-from gsrjax.study.table import Table, as_list
+from gsrjax.study.table import Table, as_list, on_left_out
 
 
 def lay_out(
@@ -30,9 +30,8 @@ def lay_out(
     else:
         table = Table(design, [*known, *as_list(options.participant)], options.missing)
         table.keep_where(options.where or {})
-        notes = [f"Left out {n:,} of the rows, where {why}." for why, n in table.left_out.items()]
         source, drawn = table.source, [name for names in as_list(draw) for name in listed(names)]
-        notes += table.notes
+        notes = on_left_out(table.left_out) + table.notes
     for name in drawn:
         if name not in known:
             hint = suggestion(name, known) if known else "Give it as a --target or a --source too."

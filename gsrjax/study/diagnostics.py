@@ -11,6 +11,7 @@ from gsrjax.inference.bayes.nuts import MAX_DEPTH
 from gsrjax.study.errors import listing
 
 R_HAT, EFFECTIVE_DRAWS, PARETO_K = 1.01, 400, 0.7
+_MODES = "There may be several optima: fix a weak parameter, or tighten its prior."
 
 
 def described(draws: np.ndarray) -> dict[str, np.ndarray]:
@@ -61,9 +62,6 @@ def chain_faults(statistics: dict[str, np.ndarray], table: pd.DataFrame) -> Iter
             f"{few.ess_bulk.min():.0f} independent ones, and {EFFECTIVE_DRAWS} are wanted. "
             "Raise --draws."
         )
-
-
-_MODES = "There may be several optima: fix a weak parameter, or tighten its prior."
 
 
 def on_sound_chains(statistics: dict[str, np.ndarray], table: pd.DataFrame) -> str:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from gsrjax import _checks
 from gsrjax.inference import links
 from gsrjax.inference.bayes.hierarchy import GroupTerm, Regression
 from gsrjax.inference.parameters import Parameter
@@ -59,10 +60,8 @@ def _varying(
     design: Design, written: bool, rows: list[np.ndarray], variables: pd.DataFrame
 ) -> list[_Own]:
     """The group terms as written. With none, all that a person's own trials can tell apart."""
-    formula, chosen = (
-        design.formula,
-        [(terms, list(range(len(terms.names)))) for terms in design.groups],
-    )
+    formula = design.formula
+    chosen = [(terms, list(range(len(terms.names)))) for terms in design.groups]
     if not formula.grouped_by and len(rows) > 1 and (formula.columns or not written):
         chosen = [(design.common, telling(design.common.matrix, rows))]
     if chosen and len(rows) == 1:
@@ -117,6 +116,7 @@ def effects_of(
     """Each free parameter's effects, and the table of all priors."""
     written = {formula.parameter: formula for formula in specification.formulas}
     sigma = specification.parameters["sigma"]
+    sigma = 1.0 if isinstance(sigma, Parameter) else _checks.constant("sigma", sigma, above=0)
     book = Book(given)
     found: dict[str, Effects] = {}
     for name, parameter in specification.parameters.items():
@@ -126,7 +126,7 @@ def effects_of(
         design = specification.designs.get(name) or formula.design(dataset.variables)
         variables = dataset.variables[formula.columns]
         own, link = _varying(design, name in written, rows, variables), parameter.resolved_link
-        size = size_of(name, link, dataset, 1.0 if isinstance(sigma, Parameter) else sigma)
+        size = size_of(name, link, dataset, sigma)
         found[name] = _effects(name, link, size, design, own, variables, book)
         if sum(len(each.varying) for each in found.values()) > MAX_EFFECTS:
             raise InputError(

@@ -12,9 +12,10 @@ from gsrjax.study import dataset as datasets
 from gsrjax.study.errors import InputError, suggestion
 from gsrjax.study.formulas import Formula
 from gsrjax.study.options import METHODS, MODELS, Options
+from gsrjax.study.reading import Data
 from gsrjax.study.results import TableFit
 from gsrjax.study.specification import specify
-from gsrjax.study.table import Data, as_list
+from gsrjax.study.table import as_list
 
 _ONLY_FOR = {
     **dict.fromkeys(("priors", "draws"), METHODS[1:]),
@@ -39,15 +40,24 @@ def fit(data: Data, **keywords: Any) -> Any:
 
     Examples
     --------
-    >>> result = gj.fit("trials.csv", model="gsr", response="answer", rt="rt", period=360,
-    ...                 target="colour", sources=["distractor"], participant="id",
-    ...                 formulas=["threshold ~ C(instruction)"])
+    >>> result = gj.fit(
+    ...     "trials.csv",
+    ...     model="gsr",
+    ...     response="answer",
+    ...     rt="rt",
+    ...     period=360,
+    ...     target="colour",
+    ...     sources=["distractor"],
+    ...     participant="id",
+    ...     formulas=["threshold ~ C(instruction)"],
+    ... )
     >>> result.estimates
     """
     options = options_of(keywords)
+    formulas = formulas_of(options)
     with jax.enable_x64(True):
-        dataset = datasets.load(data, options, formulas_of(options))
-        specification = specify(dataset, options, formulas_of(options))
+        dataset = datasets.load(data, options, formulas)
+        specification = specify(dataset, options, formulas)
         if options.method != "mle":
             from gsrjax.study import bayesian, layout  # NumPyro and ArviZ take a second to load
 
@@ -73,7 +83,7 @@ def options_of(keywords: Mapping[str, Any]) -> Options:
     known = [field.name for field in dataclasses.fields(Options)]
     for name in keywords:
         if name not in known:
-            raise InputError(f"fit has no option {name!r}. {suggestion(name, known)}")
+            raise InputError(f"There is no option {name!r}. {suggestion(name, known)}")
     options = Options(**keywords)
     if options.model not in MODELS:
         raise InputError(f"--model must be one of {', '.join(MODELS)}; got {options.model!r}.")

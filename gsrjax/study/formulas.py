@@ -12,6 +12,7 @@ from formulae import expr
 from formulae.parser import Parser
 from formulae.scanner import Scanner
 
+from gsrjax.study import columns
 from gsrjax.study.errors import InputError
 
 MAX_COEFFICIENTS = 200
@@ -177,7 +178,7 @@ class Terms:
 
 def telling(matrix: np.ndarray, rows: Sequence[Any] = (slice(None),)) -> list[int]:
     """The columns that add something to the telling ones before them, within some of `rows`."""
-    scaled = matrix / np.where(matrix.any(0), np.abs(matrix).max(0), 1)
+    scaled = matrix / columns.sizes(matrix)
     roots = [np.asarray(np.linalg.qr(scaled[own], mode="r")) for own in rows]
     kept: list[int] = []
     ranks = [0] * len(roots)

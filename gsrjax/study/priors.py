@@ -35,12 +35,8 @@ _LOGS = {
     "gain": Size(0, 1, 0.5),
     **dict.fromkeys(("threshold_range", "start_range", "collapse_rate"), Size(-1.5, 1, 0.5)),
 }
-_IN_SIGMAS = (
-    "threshold",
-    "threshold_range",
-    "_sd",
-    "start_range",
-)  # endings that scale with the noise
+# The endings of the names that scale with the noise.
+_IN_SIGMAS = ("threshold", "threshold_range", "_sd", "start_range")
 
 
 def size_of(name: str, link: links.AbstractLink, dataset: Dataset, sigma: float) -> Size:

@@ -4,17 +4,17 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from gsrjax.inference.links import AbstractLink
+from gsrjax.inference.parameters import Parameter
 from gsrjax.study.dataset import Dataset
 from gsrjax.study.geometry import Family
 from gsrjax.study.specification import Specification
+from gsrjax.study.table import on_left_out
 
 
 def on_the_data(dataset: Dataset, specification: Specification) -> Iterator[str]:
     """Rows left out, cells read as missing, and signs that the options do not suit the table."""
     yield from dataset.notes
-    for reason, count in dataset.left_out.items():
-        yield f"Left out {count:,} of the rows, where {reason}."
+    yield from on_left_out(dataset.left_out)
     for column, count in dataset.marked.items():
         yield f"Read {count:,} of the cells in {column} as missing."
     if censored := int((~dataset.answered).sum()):
@@ -27,7 +27,7 @@ def on_the_data(dataset: Dataset, specification: Specification) -> Iterator[str]
     if isinstance(dataset.geometry, Family):
         for name, free in dataset.geometry.parameters().items():
             value = specification.parameters[name]
-            if isinstance(value, float) and hasattr(free, "link") and _outside(value, free.link):
+            if isinstance(value, float) and isinstance(free, Parameter) and _outside(value, free):
                 yield f"{name} is fixed at {value:g}, outside its usual range. Check its unit."
     if len(dataset.axes) == 1 and dataset.axes[0].periodic:
         yield from _on_angles(dataset, dataset.axes[0].span)
@@ -45,6 +45,6 @@ def _on_angles(dataset: Dataset, period: float) -> Iterator[str]:
         yield f"Responses span about twice the period of {period:.4g}. Check --period."
 
 
-def _outside(value: float, link: AbstractLink) -> bool:
+def _outside(value: float, free: Parameter) -> bool:
     with np.errstate(all="ignore"):
-        return bool(np.isnan(link.linear(np.asarray(value))))
+        return bool(np.isnan(free.resolved_link.linear(np.asarray(value))))

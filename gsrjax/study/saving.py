@@ -19,10 +19,9 @@ import numpy as np
 from gsrjax.inference.curvature import Curvature
 from gsrjax.inference.problem import Problem
 from gsrjax.inference.results import MaximumLikelihoodFit, Simulation
-from gsrjax.study import geometry as geometries
 from gsrjax.study import plain
 from gsrjax.study.base import AbstractTableFit
-from gsrjax.study.dataset import Dataset
+from gsrjax.study.dataset import Dataset, geometry_at
 from gsrjax.study.errors import InputError
 from gsrjax.study.fitting import formulas_of
 from gsrjax.study.options import Options
@@ -155,10 +154,7 @@ def _current(manifest: dict[str, Any], path: Path) -> dict[str, Any]:
 def _assembled(
     options: Options, stored: dict[str, Any], results: dict[str, Any], tables: dict[str, Any]
 ) -> AbstractTableFit:
-    shaping = options
-    if stored["step"] and options.space is None and options.resolution is None:
-        shaping = dataclasses.replace(options, resolution=stored["step"])
-    dataset = Dataset(geometries.from_options(shaping, stored["columns"]), **stored)
+    dataset = Dataset(geometry_at(stored["step"], options, stored["columns"]), **stored)
     specification = specify(dataset, options, formulas_of(options))
     fit: AbstractTableFit
     if options.method == "mle":

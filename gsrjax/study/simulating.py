@@ -8,7 +8,6 @@ import jax
 import numpy as np
 import pandas as pd
 
-from gsrjax.inference import links
 from gsrjax.inference.parameters import Parameter
 from gsrjax.spaces.axes import Segment
 from gsrjax.study import dataset as datasets
@@ -146,6 +145,10 @@ def _outcomes(
         for name, value in values.items()
         if isinstance(value, list) and len(value) == 1 and name not in (*modelled, "threshold")
     }
+    if fixed.get("ndt", 0) >= datasets.PLACEHOLDER_RT:
+        raise InputError(
+            f"ndt is {fixed['ndt']:g}, which looks like milliseconds. Parameters are in seconds."
+        )
     freed = [Formula(f"{name} ~ 1") for name in values if name not in (*fixed, *modelled)]
     specification = specify(dataset, dataclasses.replace(options, fix=fixed), formulas + freed)
     free = [name for name, own in specification.parameters.items() if isinstance(own, Parameter)]
@@ -177,8 +180,7 @@ def _natural(name: str, value: np.ndarray | list[float], specification: Specific
             f"{name} has a formula, so it takes a column, or a coefficient on its link's scale for "
             f"each of: {listing(design.names)}."
         )
-    link = specification.parameters[name].link
-    return (links.NAMED[link] if isinstance(link, str) else link).natural(design.matrix @ value)
+    return specification.parameters[name].resolved_link.natural(design.matrix @ value)
 
 
 def _response_columns(dataset: Dataset, response: np.ndarray) -> dict[str, Any]:

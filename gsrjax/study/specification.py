@@ -115,19 +115,20 @@ def specify(dataset: Dataset, options: Options, formulas: Sequence[Formula]) -> 
     if isinstance(geometry, Family):
         geometry = _settled(geometry, parameters, options.scaling or "classical")
     covariates = _covariates(dataset, origin, turned, parameters["lapse"] != 0)
-    censors = options.deadline is not None
-    build: Builder | competition.Builder = Builder(
-        geometry,  # type: ignore[arg-type]
-        aims,
-        tuple(strengths),
-        references,
-        options.collapse,
-        dataset.window,
-        censors,
-        dataset.step is not None,
-    )
+    build: Builder | competition.Builder
     if competes:
         build = competition.Builder(geometry, aims, tuple(strengths), tuple(weights), rule)  # type: ignore[arg-type]
+    else:
+        build = Builder(
+            geometry,  # type: ignore[arg-type]
+            aims,
+            tuple(strengths),
+            references,
+            options.collapse,
+            dataset.window,
+            censors=options.deadline is not None,
+            rounds=dataset.step is not None,
+        )
     if features is not None:
         covariates["features"] = features
     response = dataset.response - origin
@@ -197,10 +198,8 @@ def _defaults(
         "ndt_range": Parameter(lambda response, rt: 0.3 * fastest(rt), links.log),
     }
     if len(dataset.axes) == 1 and dataset.axes[0].periodic:
-        link, are_errors = (
-            links.circular(dataset.axes[0].span),
-            geometries.turns_freely(dataset.geometry),
-        )
+        link = links.circular(dataset.axes[0].span)
+        are_errors = geometries.turns_freely(dataset.geometry)
 
         def mean_error(response: np.ndarray, rt: np.ndarray) -> float:
             """Half a turn from it, a negative drift may fit just as well."""

@@ -39,6 +39,11 @@ def natural_order(text: str) -> list[tuple[float, str]]:
     ]
 
 
+def on_left_out(left_out: Mapping[str, int]) -> list[str]:
+    """`Table.left_out` in words."""
+    return [f"Left out {count:,} of the rows, where {why}." for why, count in left_out.items()]
+
+
 class Table:
     """The rows still in use, with a count of those left out and why."""
 

@@ -97,16 +97,9 @@ def check_period(columns: dict[str, np.ndarray], axis: AbstractAxis, stated: boo
 def marks(responses: np.ndarray, axis: Segment, stated: bool) -> float | None:
     """The step of a coarse scale's marks, if nearly all responses lie on them."""
     shares = (responses[~np.isnan(responses)] - axis.low) / axis.span
-    counts = (
-        [axis.span / axis.resolution]
-        if stated
-        else range(2, _COARSE + 1)
-        if len(shares) >= _ENOUGH
-        else []
-    )
-    if not stated and len(np.unique(shares)) < 4:
+    if not stated and (len(shares) < _ENOUGH or len(np.unique(shares)) < 4):
         return None
-    for count in counts:
+    for count in [axis.span / axis.resolution] if stated else range(2, _COARSE + 1):
         on_a_mark = np.abs(shares * count - np.round(shares * count)) < 1e-6
         if count <= _COARSE and on_a_mark.mean() >= (0.9 if stated else 1):
             return axis.span / count
