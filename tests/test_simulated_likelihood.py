@@ -52,6 +52,11 @@ def moving_target(p):
     return gj.cdm(p[0] * race_references.directions(360 * VALUES[:, 0]), p[1], ndt=p[2])
 
 
+def moving_and_variable(p):
+    drift = p[0] * race_references.directions(360 * VALUES[:, 0])
+    return gj.cdm(drift, p[1], ndt=p[2], drift_sd=p[3])
+
+
 def variable(p):
     return gj.cdm(p[:2], 1.5, sigma=p[2], drift_sd=p[3], ndt=0.2, ndt_range=p[4])
 
@@ -62,6 +67,7 @@ def variable(p):
         (race, [2.0, 1.0, 0.5, 1.5, 0.3]),
         (race_by_values, [0.5, 2.0, 1.5, 0.3]),
         pytest.param(moving_target, [2.0, 1.5, 0.3], marks=pytest.mark.slow),
+        pytest.param(moving_and_variable, [2.0, 1.5, 0.3, 0.8], marks=pytest.mark.slow),
         pytest.param(variable, [2.0, 1.0, 1.1, 0.8, 0.2], marks=pytest.mark.slow),
     ],
 )
