@@ -147,3 +147,12 @@ def test_the_three_context_effects():
     assert attraction[1] > attraction[0] + 0.03
     assert attraction[2] < min(attraction[:2])
     assert compromise[1] > compromise[0] + 0.03
+
+
+def test_a_range_of_starts_may_not_reach_a_plane():
+    racers = gj.spaces.orthogonal(3)
+    with pytest.raises(ValueError, match="distance from start"):
+        gj.race(racers, np.ones(3), 1.0, start_range=1.5)
+    with pytest.raises(ValueError, match="distance from start"):
+        gj.race(racers, np.ones(3), 1.0, start=[0.5, 0, -2], start_range=0.6)
+    gj.race(racers, np.ones(3), 1.0, start=[0.5, 0, -2], start_range=0.4)

@@ -142,6 +142,17 @@ def test_a_user_s_own_kernel_is_asked_for_again(tmp_path):
     assert gj.load(tmp_path, kernel=kernel).options.kernel is kernel
 
 
+def test_a_report_leaves_no_table_of_an_earlier_one(fits, tmp_path):
+    ranking = gj.compare({"a": fits["vi"], "b": fits["vi"]})
+    gj.write_report(fits["vi"], tmp_path, comparison=ranking)
+    gj.write_report(fits["mle"], tmp_path)
+    kept = {"estimates.csv", "coefficients.csv", "fits.csv", "report.html", "fit.gsrjax"}
+    assert {path.name for path in tmp_path.iterdir()} == kept
+    (tmp_path / "comparison.csv").write_text("my,own\n")
+    gj.write_report(fits["mle"], tmp_path)
+    assert (tmp_path / "comparison.csv").read_text() == "my,own\n"
+
+
 def test_the_command_line_compares_saved_fits(fits, tmp_path, capsys):
     first, second, bayesian = (str(tmp_path / name) for name in "abc")
     for path, kind in ((first, "mle"), (second, "mle"), (bayesian, "vi")):

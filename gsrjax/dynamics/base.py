@@ -37,6 +37,10 @@ class AbstractDynamics(AbstractPart):
         """The lowest and highest corner of the box that holds all starts, if not the origin."""
         return None if self.start is None else (self.start, self.start)
 
+    def start_radius(self) -> PerLane | float:
+        """How far outside that box a start may lie."""
+        return 0.0
+
 
 class AbstractProcess(AbstractDynamics):
     """Dynamics that are simulated in steps: an `AbstractDiffusion` or an `AbstractWalk`."""
@@ -98,6 +102,9 @@ class AbstractVariant(AbstractProcess):
 
     def start_box(self) -> tuple[State, State] | None:
         return self.diffusion.start_box()
+
+    def start_radius(self) -> PerLane | float:
+        return self.diffusion.start_radius()
 
 
 def checked_drift(drift: ArrayLike) -> Float[Array, "*batch dim"]:

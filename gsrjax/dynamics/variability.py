@@ -68,13 +68,8 @@ class VariableDiffusion(AbstractVariant, AbstractDiffusion):
             diffusion = replace(diffusion, start=diffusion.start + offset)
         return replace(self, diffusion=diffusion)
 
-    def start_box(self) -> tuple[State, State] | None:
-        """A box whose farthest corner is as far from the origin as any start."""
-        if self.start is None or self.start_range is None:
-            return super().start_box()
-        direction = self.start + 1e-9
-        farthest = self.start + self.start_range * direction / jnp.linalg.norm(direction, axis=0)
-        return farthest, farthest
+    def start_radius(self) -> PerLane | float:
+        return 0.0 if self.start_range is None else self.start_range
 
     def velocity(self, state: State, time: PerLane) -> State:
         return self.diffusion.drift

@@ -10,7 +10,11 @@ from gsrjax.study import saving
 from gsrjax.study.base import AbstractTableFit
 from gsrjax.study.writing import csv_text, replace_files
 
-_BAYESIAN = ("group.csv", "contrasts.csv", "priors.csv")
+# Tables that only some reports have, under the header that marks the first of them as ours.
+_OPTIONAL: dict[tuple[bytes, ...], tuple[str, ...]] = {
+    (b"name,prior,default,",): ("priors.csv", "group.csv", "contrasts.csv"),
+    (b"model,parameters,log_likelihood,", b"model,elpd_loo,p_loo,"): ("comparison.csv",),
+}
 
 
 def write_report(
@@ -40,9 +44,14 @@ def write_report(
     contents["report.html"] = page.render(fit, comparison, title)
     contents[saving.FILE_NAME] = saving.contents(fit)
     folder = Path(out).expanduser()
-    was_bayesian = all((folder / name).exists() for name in (saving.FILE_NAME, *_BAYESIAN))
+    earlier = [
+        name
+        for first, names in _OPTIONAL.items()
+        if all((folder / name).is_file() for name in (saving.FILE_NAME, *names))
+        and (folder / names[0]).read_bytes().startswith(first)
+        for name in names
+    ]
     replace_files(folder, contents)
-    for name in _BAYESIAN:  # left behind, they would pass for this fit's
-        if was_bayesian and name not in contents:
-            (folder / name).unlink()
+    for name in set(earlier) - set(contents):  # left behind, they would pass for this fit's
+        (folder / name).unlink()
     return folder / "report.html"

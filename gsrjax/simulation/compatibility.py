@@ -55,7 +55,8 @@ def _clearance(
 ) -> Array:
     space, dynamics, boundary = _checks.in_one_precision((space, dynamics, boundary))
     trial = jnp.arange(math.prod(shape))
-    box = on_lanes(dynamics, shape, trial).start_box()
+    own = on_lanes(dynamics, shape, trial)
+    box = own.start_box()
     assert box is not None
-    gaps = on_lanes(boundary.surface(space), shape, trial).clearance(*box)
+    gaps = on_lanes(boundary.surface(space), shape, trial).clearance(*box) - own.start_radius()
     return jnp.broadcast_to(gaps, trial.shape).reshape(shape)
