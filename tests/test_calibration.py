@@ -89,7 +89,7 @@ def test_group_means_and_spreads_are_recovered(model, people, x64):
     table = _table(model, linear, 300, random)
     draws = 200 if model == "scdm" else 500
     fit = gj.fit(table, **_model(model), **TASK, chains=2, warmup=draws // 2, draws=draws)
-    found = fit.coefficients.set_index(["parameter", "kind"]).drop("lapse")
+    found = fit.coefficients.query("parameter != 'lapse'").set_index(["parameter", "kind"])
     found["true"] = [laws[name][kind == "sd"] for name, kind in found.index]
     print(fit, found.round(3).to_string(), sep="\n")
     assert found.true.between(found.lower, found.upper).all()

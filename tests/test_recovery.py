@@ -69,3 +69,14 @@ def test_covariates_within_and_between_people_are_recovered():
 def test_a_bad_truth_is_refused(truth, message):
     with pytest.raises(InputError, match=message):
         gj.recover(DESIGN, truth, **OPTIONS)
+
+
+def test_a_checkpoint_tells_one_space_from_another():
+    def mark(**keywords):
+        options = recovery.simulating.options_with_columns({"model": "gsr", **keywords})
+        return recovery._Study(5, TRUTH | {"width": 1}, options, 1, ()).mark(1, 1)
+
+    rings = [mark(space=gj.spaces.ring(width, 4)) for width in (0.5, 0.8, 0.5)]
+    assert rings[0] == rings[2] != rings[1]
+    kernels = [lambda distance: 1 / (1 + distance**2) for _ in range(2)]
+    assert mark(kernel=kernels[0]) == mark(kernel=kernels[1]) != mark()

@@ -11,18 +11,11 @@ import importlib
 import io
 import sys
 from collections.abc import Sequence
-from importlib import metadata
 
 from gsrjax import compilation
+from gsrjax._version import version
 
 COMMANDS = ("fit", "simulate", "compare", "demo")
-
-
-def _version() -> str:
-    try:
-        return metadata.version("gsrjax")
-    except metadata.PackageNotFoundError:
-        return "unknown (this copy is not installed)"
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -33,7 +26,7 @@ def _parser() -> argparse.ArgumentParser:
         epilog="example:\n  gsrjax demo\n  gsrjax fit --help",
         formatter_class=layout,
     )
-    parser.add_argument("--version", action="version", version=_version())
+    parser.add_argument("--version", action="version", version=version())
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
     for name in COMMANDS:
         module = importlib.import_module(f"{__name__}.{name}")

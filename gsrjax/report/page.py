@@ -6,7 +6,7 @@ import io
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from importlib import metadata, resources
+from importlib import resources
 from typing import Any, NamedTuple
 
 import jinja2
@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from gsrjax._version import version
 from gsrjax.report import checks, fit_plots, inference_plots, sample
 from gsrjax.study.base import FIXED, MAX_CONDITIONS, AbstractTableFit
 
@@ -175,5 +176,5 @@ def render(
             hidden=max(len(conditions) - MAX_CONDITIONS, 0),
             sources=list(_source_panels(fit)),
             most=MAX_TABLE_ROWS,
-            version=metadata.version("gsrjax"),
+            version=version(),
         )

@@ -1,5 +1,6 @@
 """A smooth curve or surface through given unit vectors."""
 
+import zlib
 from collections.abc import Sequence
 
 import equinox as eqx
@@ -28,7 +29,7 @@ class Constant:
         return isinstance(other, Constant) and np.array_equal(self.values, other.values)
 
     def __repr__(self) -> str:
-        return f"table{self.values.shape}"
+        return f"table{self.values.shape}#{zlib.crc32(self.values.tobytes()):08x}"
 
 
 class Tabulated(AbstractManifold):

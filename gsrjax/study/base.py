@@ -1,6 +1,7 @@
 """What every table-level fit can tell: its trials, its conditions and its predictions."""
 
 import abc
+import math
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -159,7 +160,8 @@ class AbstractTableFit(abc.ABC):
     @cached_property
     def predictions(self) -> tuple[np.ndarray, np.ndarray]:
         """The result of `predict` that plots use: about 100,000 trials."""
-        return self.predict(-(-_PREDICTED_TRIALS // len(self.dataset.rt)))
+        doublings = max(round(math.log2(_PREDICTED_TRIALS / len(self.dataset.rt))), 0)
+        return self.predict(2**doublings)  # so that tables of a like size share a compilation
 
     @cached_property
     def notes(self) -> list[str]:

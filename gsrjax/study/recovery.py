@@ -5,6 +5,7 @@ import functools
 import hashlib
 import json
 import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,7 +23,7 @@ from gsrjax.study import dataset as datasets
 from gsrjax.study import designs, fitting, simulating, units
 from gsrjax.study import geometry as geometries
 from gsrjax.study.alternatives import listed
-from gsrjax.study.base import AbstractTableFit
+from gsrjax.study.base import FIXED, AbstractTableFit
 from gsrjax.study.conditions import conditions_of
 from gsrjax.study.errors import InputError, listing
 from gsrjax.study.options import Options
@@ -98,6 +99,16 @@ class _Study:
         if lacking := sorted(free - {"lapse", *truth}):
             raise InputError(f"Give a value, or a range as (low, high), for {listing(lacking)}.")
 
+    def mark(self, people: int, size: int) -> str:
+        """A digest of everything that the results depend on, the same in every process."""
+        options = _keywords(self.options) | {"progress": None}
+        space, kernel = options.pop("space"), options.pop("kernel")
+        own = [np.asarray(leaf).tolist() for leaf in jax.tree.leaves(space)]
+        shape = re.sub(r"0x[0-9a-f]+", "", repr((jax.tree.structure(space), kernel)))
+        priors = {n: jax.tree.leaves(prior) for n, prior in (options.pop("priors") or {}).items()}
+        settings = (options, own, shape, priors, sorted(self.truth.items()), people, size)
+        return hashlib.sha256((repr(settings) + self.frame.to_csv()).encode()).hexdigest()
+
     def _values(self, name: str, rows: np.ndarray, random: np.random.Generator) -> tuple[Any, Any]:
         """One person's value on their trials, and that value or its coefficients."""
         given, design = self.truth[name], self.specification.designs.get(name)
@@ -158,7 +169,7 @@ class _Study:
         fit = fitting.fit(pd.concat(frames, ignore_index=True), **_keywords(self.options) | changed)
         keys = ["participant", "parameter", "condition"]
         true = pd.DataFrame(self._true(fit, values), columns=[*keys, "true"])
-        table = true.merge(fit.estimates[fit.estimates.flag != "fixed"], on=keys)
+        table = true.merge(fit.estimates[fit.estimates.flag != FIXED], on=keys)
         for name, rows in table.groupby("parameter"):
             link = self.specification.parameters[str(name)].resolved_link
             if link.is_circular:  # go the short way round from the truth
@@ -214,13 +225,12 @@ def recover(
     >>> study = gj.recover(200, truth, model="cdm")
     >>> gj.plots.recovery(study, "drift")
     """
-    options = fitting.options_of(_keywords(simulating.options_with_columns(keywords)))
+    options = simulating.options_with_columns(keywords)
     people = _checks.count("people", people, 1, 10**6)
     with jax.enable_x64(True):
         study = _Study(design, truth, options, repeats, draw)
     size = -(-_BATCH // len(study.rows)) * len(study.rows) if options.method == "mle" else people
-    settings = (dataclasses.replace(options, progress=True), sorted(truth.items()), people, size)
-    mark = hashlib.sha256((repr(settings) + study.frame.to_csv()).encode()).hexdigest()
+    mark = study.mark(people, size)
     batches = [range(start, min(start + size, people)) for start in range(0, people, size)]
     folder = Path(checkpoint).expanduser() if checkpoint else None
 

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import jax
 import pandas as pd
 
 
@@ -27,7 +28,12 @@ def csv_text(table: pd.DataFrame) -> str:
 
 
 def replace_files(folder: Path, contents: Mapping[str, str | bytes]) -> None:
-    """Write each named file to `folder`. None is replaced until all are complete."""
+    """Write each named file to `folder`. None is replaced until all are complete.
+
+    Of several JAX processes, which all have the same results, only the first writes.
+    """
+    if jax.process_index():
+        return
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".unfinished-", dir=folder) as scratch:
         for name, content in contents.items():
