@@ -67,7 +67,7 @@ def maximize_likelihood(
     simulate
         Whether to simulate even a model that has an exact likelihood, as a check.
     bank_size
-        Draws in each bank. By default 25 to 50 a trial, and more if the simulation's error
+        Draws in each bank. By default 25 to 100 a trial, and more if the simulation's error
         proves to be over half the data's.
 
     Returns

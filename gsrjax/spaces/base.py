@@ -113,12 +113,14 @@ class AbstractSpace(eqx.Module):
 
 
 @jax.jit
+@jax.default_matmul_precision("highest")
 def _embed(space: AbstractSpace, response: Array) -> Array:
     space, response = _checks.in_one_precision((space, response))
     return space.vector(response)
 
 
 @jax.jit
+@jax.default_matmul_precision("highest")
 def _decode(space: AbstractSpace, state: Array) -> Array:
     space, state = _checks.in_one_precision((space, state))
     return space.nearest(state)
