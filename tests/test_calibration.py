@@ -53,6 +53,7 @@ def test_simulation_based_calibration_gives_uniform_ranks(model, x64):
     priors = {name: f"Normal({mean}, {spread})" for name, (mean, spread) in laws.items()}
     priors |= {f"{name}.sd": f"HalfNormal({spread})" for name, (_, spread) in laws.items()}
     sampler = {"chains": 1, "warmup": 100, "draws": 150, "starts": 1, "fix": {"lapse": 0}}
+    sampler["acceptance"] = 0.85
     random, ranks, diverged = np.random.default_rng(0), [], 0
     for seed in range(200):
         means = {name: random.normal(*law) for name, law in laws.items()}
@@ -97,3 +98,34 @@ def test_group_means_and_spreads_are_recovered(model, people, x64):
     assert (np.abs(found.estimate - found.true) < spreads).all()
     assert found.r_hat.max() < 1.05
     assert not [fault for fault in fit.faults if fault.startswith("NOT RELIABLE")]
+
+
+def _well_sampled(path, **options):
+    fit = gj.fit(path, **options, method="nuts", progress=False)
+    print(fit)
+    assert fit.faults == []
+    return fit
+
+
+def test_the_defaults_sample_fennell_and_ratcliff_s_set_sizes(public_data):
+    fit = _well_sampled(
+        public_data / "fennell2023.csv",
+        model="cdm",
+        response="responseError",
+        rt="rt",
+        participant="subjectNumber",
+        formulas=["drift ~ C(setSize)", "threshold ~ C(setSize)"],
+    )
+    assert len(fit.dataset.rt) == 10_942
+    assert (fit.contrast("drift").upper < 0).all()
+
+
+def test_the_defaults_sample_kvam_s_cued_trials_and_loo_prefers_the_gsr(public_data):
+    task = {"response": "response", "rt": "RT", "period": "pi", "participant": "Participant"}
+    task |= {"target": "targetOrientation", "sources": "cueOrientation", "where": {"isCued": 1}}
+    task["formulas"] = ["drift ~ C(jitter)", "threshold ~ C(isSpeed)"]
+    path = public_data / "kvam2019.csv"
+    ranking = gj.compare([_well_sampled(path, model=name, **task) for name in ("cdm", "gsr")])
+    print(ranking.to_string())
+    assert ranking.model[0].startswith("GSR")
+    assert ranking.difference[1] > 4 * ranking.difference_error[1]

@@ -11,8 +11,8 @@ from numpyro.infer import Predictive, log_likelihood
 from scipy import stats
 
 import gsrjax as gj
+from gsrjax.inference.bayes import nuts, priors, whitening
 from gsrjax.inference.bayes import posterior as posteriors
-from gsrjax.inference.bayes import priors, whitening
 
 CDM = {"model": "cdm", "response": "response", "rt": "rt", "progress": False}
 
@@ -147,6 +147,22 @@ def test_draws_match_a_posterior_found_by_quadrature(method, x64):
         assert found.estimate == pytest.approx(mean, abs=0.08 * spread)
         assert found.std_error == pytest.approx(spread, rel=0.06)
     assert fit.converged, fit.faults
+
+
+def test_a_divergence_restarts_the_draws_with_a_shorter_step(monkeypatch):
+    run, steps = nuts.run, []
+
+    def diverging_at_first(posterior, starts, tuning, *rest):
+        drawn, step = run(posterior, starts, tuning, *rest)
+        steps.extend([] if tuning.acceptance else [step])
+        return drawn._replace(diverging=drawn.diverging | (len(steps) == 2)), step
+
+    monkeypatch.setattr(nuts, "run", diverging_at_first)
+    table = gj.simulate(25, {"drift": 2, "threshold": 1.2, "ndt": 0.3}, model="cdm")
+    fit = gj.fit(table, **CDM, fix={"lapse": 0, "ndt": 0.3}, method="nuts", draws=100)
+    assert fit.sample.statistics["diverging"].shape == (4, 100)
+    assert not fit.sample.statistics["diverging"].any()
+    assert fit.sample.statistics["step_size"].max() == steps[-1] < 0.9 * steps[0]
 
 
 @pytest.mark.parametrize(

@@ -42,7 +42,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--chains", type=int, metavar="N", help="4 by default")
     add("--warmup", type=int, metavar="N", help="transitions that tune a chain; 300 by default")
     add("--draws", type=int, metavar="N", help="kept from each chain; 1,000 by default")
-    add("--acceptance", type=float, metavar="RATE", help="0.85; raise it against divergences")
+    add("--acceptance", type=float, metavar="RATE", help="by default 0.85, raised if needed")
 
 
 def run(arguments: dict[str, Any]) -> None:

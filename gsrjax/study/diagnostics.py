@@ -44,8 +44,8 @@ def chain_faults(statistics: dict[str, np.ndarray], table: pd.DataFrame) -> Iter
     if diverged := int(statistics["diverging"].sum()):
         yield (
             f"NOT RELIABLE: {diverged:,} of {statistics['diverging'].size:,} transitions diverged, "
-            "so part of the posterior may be missed. Raise --acceptance toward 0.99, or tighten "
-            "the priors."
+            "so part of the posterior may be missed. Allow lapses, tighten the priors or fix a "
+            "weak parameter; or raise --acceptance, if you gave it."
         )
     apart, few = table[~(table.r_hat < R_HAT)], table[~(table.ess_bulk > EFFECTIVE_DRAWS)]
     if len(apart):

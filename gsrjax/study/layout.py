@@ -52,9 +52,11 @@ def sample(layout: Layout, options: Options) -> Sample:
     chains = _checks.count("chains", setting("chains", 4 if by_nuts else 1), 1, 1024)
     draws = _checks.count("draws", setting("draws", 1000 if by_nuts else 2000), 50, 10**6)
     warmup = _checks.count("warmup", setting("warmup", 300), 100, 10**6)
-    acceptance = _checks.constant("acceptance", setting("acceptance", 0.85), above=0)
-    if acceptance >= 1:
-        raise InputError(f"acceptance must be under 1; got {acceptance:g}.")
+    rates = [0.85, 0.95, 0.99]
+    if options.acceptance is not None:
+        rates = [_checks.constant("acceptance", options.acceptance, above=0)]
+    if rates[0] >= 1:
+        raise InputError(f"acceptance must be under 1; got {rates[0]:g}.")
     if chains * draws * np.prod(layout.hierarchy.own.shape[:2]) > MAX_NUMBERS:
         raise InputError(f"The draws would hold over {MAX_NUMBERS:,} numbers. Ask for fewer.")
     if options.method == "prior":
@@ -68,5 +70,5 @@ def sample(layout: Layout, options: Options) -> Sample:
         options.bank_size,
     )
     if by_nuts:
-        return sampling.by_nuts(approach, chains, warmup, draws, acceptance, options.progress)
+        return sampling.by_nuts(approach, chains, warmup, draws, rates, options.progress)
     return sampling.by_variational_inference(approach, draws, options.progress)

@@ -87,7 +87,8 @@ class Options:
         link's scale. A Bayesian fit's `priors` table has every name, with its default.
     chains, warmup, draws, acceptance
         For NUTS: 4 chains, each of 300 transitions to tune and 1,000 to keep, at a target
-        acceptance rate of 0.85. The other Bayesian methods take `draws` only: 2,000 by default.
+        acceptance rate of 0.85, raised to 0.95 and 0.99 if transitions diverge. The other
+        Bayesian methods take `draws` only: 2,000 by default.
     starts, seed, progress, bank_size
         As for `gsrjax.maximize_likelihood`.
     """

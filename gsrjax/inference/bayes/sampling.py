@@ -1,5 +1,6 @@
 """Draws from a hierarchy's prior, or from its posterior by NUTS or variational inference."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -70,9 +71,18 @@ def _start(posterior: Posterior, scales: np.ndarray, random: np.random.Generator
 
 
 def by_nuts(
-    approach: Approach, chains: int, warmup: int, draws: int, acceptance: float, progress: bool
+    approach: Approach,
+    chains: int,
+    warmup: int,
+    draws: int,
+    acceptances: Sequence[float],
+    progress: bool,
 ) -> Sample:
-    """Warm up in four stages: two that teach the whitening, then the metric, then the step."""
+    """Warm up in four stages: two that teach the whitening, then the metric, then the step.
+
+    If a kept transition diverges, the step is tuned to the next of `acceptances`, and the draws
+    begin again.
+    """
     random, hierarchy = np.random.default_rng(approach.seed), approach.hierarchy
     first, second, third, last = (round(warmup * share) for share in (0.1, 0.2, 0.45, 0.25))
     scales = hierarchy.scales_at(random.uniform(0.2, 0.7, (chains, hierarchy.scales)))
@@ -88,10 +98,21 @@ def by_nuts(
         tuning.variance[: hierarchy.scales] = _variance(drawn)[: hierarchy.scales]
         starts = [_start(posterior, own, random) for own in scales]
         drawn, step = nuts.run(posterior, starts, tuning._replace(depth=7), third, random, bar)
-        tuning = nuts.Tuning(step, _variance(drawn), acceptance)
-        drawn, step = nuts.run(posterior, nuts.ends(drawn), tuning, last, random, bar)
-        tuning = tuning._replace(step=step, acceptance=0.0)
-        drawn, _ = nuts.run(posterior, nuts.ends(drawn), tuning, draws, random, bar)
+        variance = _variance(drawn)
+        for acceptance in acceptances:
+            bar.total = bar.n + chains * (last + draws)
+            tuning = nuts.Tuning(step, variance, acceptance)
+            drawn, step = nuts.run(posterior, nuts.ends(drawn), tuning, last, random, bar)
+            tuning = tuning._replace(step=step, acceptance=0.0)
+            parts = []
+            for part in np.array_split(np.arange(draws), 1 if acceptance == acceptances[-1] else 5):
+                drawn, _ = nuts.run(posterior, nuts.ends(drawn), tuning, len(part), random, bar)
+                parts.append(drawn)
+                if drawn.diverging.any():
+                    break
+            else:
+                break
+    drawn = nuts.Draws(*(np.concatenate(each, 1) for each in zip(*parts, strict=True)))
     statistics = {
         "diverging": drawn.diverging,
         "energy": drawn.energy,
