@@ -23,7 +23,7 @@ from gsrjax.likelihoods import rays
 from gsrjax.special import quadrature
 from gsrjax.special.trigonometry import cos_sin
 
-LogWeight = Callable[[Float[Array, "dim exits"]], Float[Array, " exits"]]
+LogWeight = Callable[[rays.Arcs], Array]
 _SHARP = 1e9  # the curvature that stands for a corner
 
 
@@ -88,7 +88,8 @@ def log_integral(
     along, normals, area = _frame(around)
     dim, axial = len(normals), kappa @ around.point
     if dim == 0:
-        return jnp.log(area) + (axial if weight is None else weight(around.point[:, None])[0])
+        only = rays.Arcs.to(around.point[:, None])
+        return jnp.log(area) + (axial if weight is None else weight(only)[0])
     if corner is not None:  # a corner has one normal more than an edge, which leaves it zero
         normals = jnp.concatenate([jnp.where(corner, along, 0), normals])
 

@@ -10,6 +10,7 @@ mirror image. For a strong drift, the ellipse is cut into panels, each with as m
 """
 
 import math
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -22,6 +23,7 @@ from gsrjax.special.exponential import exp
 from gsrjax.special.trigonometry import cos_sin
 
 TRIALS_A_WIDTH = 16  # with fewer, placing the nodes costs more than sharing them saves
+MOST_WIDTHS = 8  # with more among the trials, a pass for each costs more than sharing saves
 _ROWS, _COLUMNS = 8, 16  # in one panel, not counting mirror images
 _PANEL_KAPPA = 16  # the strongest drift that one panel resolves
 _MOST_CUTS = 12
@@ -35,22 +37,66 @@ class _Parts(NamedTuple):
     height: Array
 
 
-def log_integral(ratio: Float[Array, "*#batch"], kappa: Float[Array, "*#batch 4"]) -> Array:
-    """Log of the integral per turn, given `kappa` as seen from the response."""
+def log_integral(
+    ratio: Float[Array, "*#batch"], kappa: Float[Array, "*#batch 4"], grouped: bool = False
+) -> Array:
+    """Log of the integral per turn, given `kappa` as seen from the response.
+
+    If `grouped`, the ratios take at most `MOST_WIDTHS` values, and each value gets one pass.
+    """
     height = (kappa[..., 3] - 2 * ratio * kappa[..., 1]) * jax.lax.rsqrt(1 + 4 * ratio**2)
     height = jnp.where(height < 0, -height, height)
     parts = _Parts(*jnp.broadcast_arrays(kappa[..., 0], kappa[..., 2], height))
-    return _log_sum(ratio.reshape((1,) * (height.ndim - ratio.ndim) + ratio.shape), parts)
+    ratio = ratio.reshape((1,) * (height.ndim - ratio.ndim) + ratio.shape)
+    return _log_sum(_over_groups if grouped else _over_panels, ratio, parts)
 
 
-@jax.custom_jvp
-def _log_sum(ratio: Array, kappa: _Parts) -> Array:
-    return _over_panels(ratio, kappa, with_slopes=False)[0]
+def levels(ratio: Array) -> Float[Array, " levels"]:
+    """The ``MOST_WIDTHS + 1`` least different ratios; infinite where there are no more."""
+
+    def above(level: Array, _: None) -> tuple[Array, Array]:
+        level = jnp.min(jnp.where(_exceeds(ratio, level), ratio, jnp.inf))
+        return level, level
+
+    ratio = jax.lax.stop_gradient(ratio)
+    return jax.lax.scan(above, jnp.asarray(-1, ratio.dtype), length=MOST_WIDTHS + 1)[1]
+
+
+def _exceeds(ratio: Array, level: Array) -> Array:
+    """By more than the rounding with which a formula may give one condition's width."""
+    return ratio > level * (1 + 16 * jnp.finfo(ratio.dtype).eps.item())
+
+
+@partial(jax.custom_jvp, nondiff_argnums=(2,))
+def _over_groups(ratio: Array, kappa: _Parts, with_slopes: bool) -> tuple[Array, list[Array]]:
+    """`_over_panels`, once for each of the ratios' `levels`."""
+    each = levels(ratio)
+
+    def add_group(index: Array, results: Any) -> Any:
+        own = _over_panels(each[index].reshape((1,) * ratio.ndim), kappa, with_slopes)
+        return jax.tree.map(partial(jnp.where, ratio >= each[index]), own, results)
+
+    unknown = jnp.full_like(kappa.height, jnp.nan)
+    start = (unknown, [unknown] * (4 if with_slopes else 0))
+    return jax.lax.fori_loop(0, jnp.sum(each < jnp.inf), add_group, start)
+
+
+@_over_groups.defjvp
+def _over_groups_jvp(with_slopes: bool, primals: Any, tangents: Any) -> tuple[Any, Any]:
+    # Only second derivatives come here. Ratios that agree may yet move apart, so none is shared.
+    return jax.jvp(partial(_over_panels, with_slopes=with_slopes), primals, tangents)
+
+
+@partial(jax.custom_jvp, nondiff_argnums=(0,))
+def _log_sum(rule: Callable[..., Any], ratio: Array, kappa: _Parts) -> Array:
+    return rule(ratio, kappa, False)[0]
 
 
 @_log_sum.defjvp
-def _log_sum_jvp(primals: tuple[Array, _Parts], tangents: tuple[Any, ...]) -> tuple[Any, Any]:
-    value, slopes = _over_panels(*primals, with_slopes=True)
+def _log_sum_jvp(
+    rule: Callable[..., Any], primals: tuple[Array, _Parts], tangents: tuple[Any, ...]
+) -> tuple[Any, Any]:
+    value, slopes = rule(*primals, True)
     pairs = zip(slopes, jax.tree.leaves(tangents), strict=True)
     return value, sum(slope * tangent for slope, tangent in pairs)
 

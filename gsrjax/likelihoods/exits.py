@@ -6,6 +6,7 @@ from jaxtyping import Array, Float
 
 from gsrjax.likelihoods import cone, fibre
 from gsrjax.likelihoods.cone import LogWeight
+from gsrjax.likelihoods.rays import Arcs
 from gsrjax.spaces import AbstractSpace, Circle, FiniteSet, Hypersphere, Projected
 from gsrjax.spaces.manifold import AbstractManifold
 from gsrjax.special import von_mises_fisher
@@ -33,11 +34,11 @@ def log_mass_under(
 ) -> Array:
     """`log_mass` for one trial under any smooth weight, which ``exp(guide . exit)`` resembles."""
     if is_whole(space):
-        return log_factor(space.vector(response)[:, None])[0] - space.log_volume
+        return log_factor(Arcs.to(space.vector(response)[:, None]))[0] - space.log_volume
     log_area = von_mises_fisher.log_area(space.dim)
     if isinstance(space, Projected):
         exits, log_weight = space.nodes(response)
-        return jax.nn.logsumexp(log_factor(exits)) + log_weight - log_area
+        return jax.nn.logsumexp(log_factor(Arcs.to(exits))) + log_weight - log_area
     return fibre.log_integral(space, guide, response, log_factor) - log_area
 
 
@@ -45,5 +46,6 @@ def log_total_under(log_factor: LogWeight, guide: Float[Array, " dim"]) -> Array
     """The log of the weight's mean over the whole sphere."""
     dim = guide.size
     if dim == 1:
-        return jax.nn.logsumexp(log_factor(jnp.array([[1, -1]], guide.dtype))) - jnp.log(2.0)
+        ends = Arcs.to(jnp.array([[1, -1]], guide.dtype))
+        return jax.nn.logsumexp(log_factor(ends)) - jnp.log(2.0)
     return cone.log_over_sphere(log_factor, guide) - von_mises_fisher.log_area(dim)

@@ -16,7 +16,8 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from gsrjax._batching import map_trials
-from gsrjax.likelihoods import cone, ellipse, grids, tables
+from gsrjax.likelihoods import cone, ellipse, grids, repeats, tables
+from gsrjax.likelihoods.rays import Arcs
 from gsrjax.spaces import AbstractSpace, FiniteSet, Ring
 from gsrjax.spaces.axes import Segment
 from gsrjax.spaces.manifold import AbstractManifold
@@ -45,7 +46,7 @@ def log_integral(
 ) -> Array:
     """Log of the integral of ``exp(kappa . x)`` over each fibre, per unit of response.
 
-    For a single trial, ``exp(weight(x))`` may replace it; `kappa` then guides the nodes.
+    For one set of parameters, ``exp(weight(x))`` may replace it; `kappa` then guides the nodes.
     """
     if isinstance(space, FiniteSet):
         return _of_alternatives(space, kappa, space.index(response), weight)
@@ -79,24 +80,40 @@ def log_integral(
     return log - _MOST_RESCALING * jnp.tanh(jnp.log(sum(masses) + 1e-9) / _MOST_RESCALING)
 
 
+def table_size(space: AbstractSpace) -> int | None:
+    """About how many integrals serve any number of responses; `None` if none is tabulated."""
+    if isinstance(space, AbstractManifold):
+        return math.prod(len(grids.line(space, index).nodes) for index in range(len(space.axes)))
+    return space.size if isinstance(space, FiniteSet) else None
+
+
+def is_ellipse(space: AbstractSpace) -> bool:
+    """Whether the space has the quick rule of `ellipse`."""
+    return isinstance(space, Ring) and space.dim == 4
+
+
 def _of_alternatives(
     space: FiniteSet, kappa: Array, index: Array, weight: cone.LogWeight | None
 ) -> Array:
     nodes = grids.direction_count(space, space.dim - 1)
+    chunk = _NODES_AT_ONCE // nodes
 
-    def one(space: FiniteSet, kappa: Array, index: Array) -> Array:
-        none = space.vectors[:0]
-        around = cone.Neighbourhood(
-            space.vectors[index], none, none[:, None], none, space.vectors, None
-        )
+    def one(vectors: Array, kappa: Array, index: Array) -> Array:
+        none = vectors[:0]
+        around = cone.Neighbourhood(vectors[index], none, none[:, None], none, vectors, None)
         return cone.log_integral(around, kappa, nodes, weight)
 
     def at(index: Array) -> Array:
-        return map_trials(one, (space, kappa, index), (2, 1, 0), _NODES_AT_ONCE // nodes)
+        return map_trials(one, (space.vectors, kappa, index), (2, 1, 0), chunk)
 
     shared = jnp.broadcast_shapes(space.batch_shape, kappa.shape[:-1])
-    if math.prod(jnp.broadcast_shapes(shared, index.shape)) <= space.size * math.prod(shared):
-        return at(index)
+    shape = jnp.broadcast_shapes(shared, index.shape)
+    if math.prod(shape) <= space.size * math.prod(shared):
+        if weight is not None or space.batch_shape or math.prod(shape) <= 4 * chunk:
+            return at(index)
+        each = jnp.broadcast_to(kappa, (*shape, space.dim)).reshape(-1, space.dim)
+        index = jnp.broadcast_to(index, shape).ravel()
+        return repeats.once_each(one, chunk, space.vectors, each, index).reshape(shape)
     table = at(jnp.arange(space.size).reshape(-1, *(1,) * len(shared)))
     return table.reshape(space.size, -1)[index, jnp.arange(math.prod(shared)).reshape(shared)]
 
@@ -135,7 +152,7 @@ def _on_faces(
     for index, part in enumerate(jnp.split(values, np.cumsum(sizes)[:-1])):
         table = part.reshape(*counts[index], *shared)
         logs.append(tables.interpolate(lines[index], table, faces[index].positions))
-        if rank == 2:
+        if rank == 2 and weight is None:
             masses.append(tables.mass(lines[index], table - total))
     return logs, masses
 
@@ -150,15 +167,26 @@ def _at_positions(
     needed: Array | None = None,
 ) -> Array:
     """The integrals inside a space, or on its border: there one kernel serves every face."""
-    if isinstance(space, Ring) and space.dim == 4 and weight is None:
-        ratio, seen = space.amplitudes()[..., 1], space.seen_from(position, kappa)[1]
-        if seen[..., 0].size >= ellipse.TRIALS_A_WIDTH * ratio.size:
-            return ellipse.log_integral(ratio, seen)
     kinds = np.unique(held.reshape(-1, len(space.axes)), axis=0)
     rays = grids.direction_count(space, space.dim - 1 - int(np.sum(~kinds, 1).min()))
     always, varying = (kinds[0], None) if len(kinds) == 1 else (None, jnp.asarray(held))
     one = partial(_at_position, always, rays, weight)
-    return map_trials(one, (space, kappa, position, varying), (0, 1, 1, 1), at_once // rays, needed)
+
+    def by_cones() -> Array:
+        arguments = (space, kappa, position, varying)
+        return map_trials(one, arguments, (0, 1, 1, 1), at_once // rays, needed)
+
+    if weight is not None or not is_ellipse(space):
+        return by_cones()
+    assert isinstance(space, Ring)
+    ratio, seen = space.amplitudes()[..., 1], space.seen_from(position, kappa)[1]
+    if seen[..., 0].size >= ellipse.TRIALS_A_WIDTH * ratio.size:
+        return ellipse.log_integral(ratio, seen)
+    if seen[..., 0].size < ellipse.TRIALS_A_WIDTH * ellipse.MOST_WIDTHS:
+        return by_cones()
+    # A width for each trial is most often one for each of a few conditions.
+    few = ellipse.levels(ratio)[-1] == jnp.inf
+    return jax.lax.cond(few, partial(ellipse.log_integral, ratio, seen, True), by_cones)
 
 
 def _at_position(
@@ -193,5 +221,5 @@ def _at_position(
     return cone.log_integral(around, kappa, nodes, weight)
 
 
-def _turned_back(weight: cone.LogWeight, rotation: Array, exits: Array) -> Array:
-    return weight(rotation.T @ exits)
+def _turned_back(weight: cone.LogWeight, rotation: Array, exits: Arcs) -> Array:
+    return weight(exits._replace(point=exits.point @ rotation, across=rotation.T @ exits.across))

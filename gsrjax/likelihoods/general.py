@@ -17,8 +17,9 @@ from gsrjax._parts import replace
 from gsrjax.boundaries import AbstractBoundary, ChangingSphere, Sphere
 from gsrjax.boundaries.collapse import AbstractCollapse
 from gsrjax.dynamics import AbstractDynamics, Diffusion, VariableDiffusion
-from gsrjax.likelihoods import collapsing, exits, girsanov
+from gsrjax.likelihoods import collapsing, exits, girsanov, timetables
 from gsrjax.likelihoods.base import AbstractLikelihood
+from gsrjax.likelihoods.rays import Arcs
 from gsrjax.likelihoods.sphere import SphereLikelihood
 from gsrjax.spaces import AbstractSpace
 from gsrjax.special import moving_sphere, off_centre, quadrature, splines, von_mises_fisher
@@ -89,19 +90,54 @@ class _Instant(NamedTuple):
         """For one trial, the log density of exits, and a slope that resembles it."""
         radial, dim = self.radial, self.kappa.size
         start = jnp.zeros_like(self.kappa) if self.start is None else self.start
-        drifted, slope = girsanov.factor(self.kappa, self.variance, self.root, self.tau)
+        slope, bend, log_scale = girsanov.factor(self.kappa, self.variance, self.root, self.tau)
+        # The displacement is ``radius exit - start``; expand the factor in the exit.
+        radius, pull, constant = radial.radius, slope, log_scale - slope @ start
+        if bend is not None:
+            bent = jnp.dot(bend, start)
+            pull, constant = slope - bent, constant + start @ bent / 2
+            constant = constant if bend.ndim else constant + bend * radius**2 / 2
+        constant = constant + radial.log_density + radial.first_slope * (start @ start) / 2
 
-        def log_factor(exits: Array) -> Array:
-            value = radial.log_density + drifted(radial.radius * exits - start[:, None])
+        def log_factor(exits: Arcs) -> Array:
+            value = constant + exits.dot(radius * pull)
+            if bend is not None and bend.ndim:
+                value = value + exits.form(radius**2 / 2 * bend)
             if self.start is None:
                 return value
-            ratio = off_centre.log_ratio(dim, start @ start, start @ exits, radial.clock)
-            if self.change is not None:
-                cosine = start @ exits / off_centre.radius_of(start @ start)
-                ratio = ratio + splines.evaluate(self.change, [(1 + cosine) / 2])
-            return value + ratio + radial.first_slope * (start @ start) / 2
+            along = exits.dot(start)
+            value = value + off_centre.log_ratio(dim, start @ start, along, radial.clock)
+            if self.change is None:
+                return value
+            cosine = along / off_centre.radius_of(start @ start)
+            return value + splines.evaluate(self.change, [(1 + cosine) / 2])
 
-        return log_factor, slope * radial.radius + start / radial.clock
+        return log_factor, slope * radius + start / radial.clock
+
+    @property
+    def is_shared(self) -> bool:
+        """Whether the trials differ only in their time."""
+        ranks = ((self.kappa, 1), (self.start, 1), (self.root, 2), (self.variance, 0))
+        return all(part is None or part.ndim == rank for part, rank in ranks)
+
+    def tabulated(self, space: AbstractSpace, response: Array) -> Array:
+        """The log density of trials that share their parameters and a fixed sphere."""
+
+        def log_scale(tau: Array) -> Array:
+            return girsanov.factor(self.kappa, self.variance, self.root, tau)[2]
+
+        def log_mass_at(tau: Array) -> Array:
+            radial = self.radial._replace(log_density=-log_scale(tau), clock=tau)
+            at_node = self._replace(radial=radial, tau=tau)
+            return exits.log_mass_under(space, *at_node.log_factor(), response)
+
+        squared = self.kappa @ self.kappa + self.kappa.size**2
+        squared = squared + (0 if self.root is None else 4 * jnp.sum(self.root**2))
+        squared = squared + (0 if self.variance is None else 4 * self.variance)
+        offset = 0 if self.start is None else off_centre.radius_of(self.start @ self.start)
+        gap, speed = jnp.asarray(1 - offset), jnp.sqrt(squared)
+        scales = map_trials(log_scale, (self.tau,), (0,), 2**14) + self.radial.log_density
+        return scales + timetables.over_time(log_mass_at, self.tau, gap, speed)
 
     def each(self, function: Callable[..., Array], chunk: int, *more: tuple[Any, int]) -> Array:
         """``function(instant, *arguments)`` for each trial; `more` has arguments and ranks."""
@@ -194,7 +230,14 @@ class GeneralLikelihood(AbstractLikelihood):
         def log_density(instant: _Instant) -> Array:
             if self._is_von_mises_fisher:
                 slope, log_scale = instant.tilt()
-                return log_scale + exits.log_mass(space, slope, response)
+                if self.collapse is None and instant.variance is None:
+                    return log_scale + exits.log_mass(space, slope, response)
+                growth = 1 if instant.variance is None else 1 + instant.tau * instant.variance
+                share = instant.radial.radius / growth
+                return log_scale + timetables.log_mass(space, instant.kappa, share, response)
+            fixed = self.collapse is None and instant.is_shared
+            if fixed and timetables.pays(space, response, instant.tau):
+                return instant.tabulated(space, response)
             given = (space, space.parameter_rank), (response, len(space.response_shape))
             return instant.each(one, 2**14 if exits.is_whole(space) else 64, *given)
 

@@ -1,7 +1,5 @@
 """What drift does to any first-passage law: it multiplies the driftless density."""
 
-from collections.abc import Callable
-
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
@@ -28,20 +26,24 @@ def tilt(
 
 def factor(
     kappa: Float[Array, " dim"], variance: Array | None, root: Array | None, tau: Array
-) -> tuple[Callable[[Float[Array, "dim exits"]], Float[Array, " exits"]], Array]:
-    """For one trial, the log factor as a function of displacements, and its slope at 0.
+) -> tuple[Float[Array, " dim"], Array | None, Array]:
+    """For one trial, the log factor as ``slope . x + x . bend . x / 2 + log_scale``.
 
-    Beyond `variance`, the drift has the covariance ``root @ root.T``.
+    `x` is the displacement. Beyond `variance`, the drift has the covariance ``root @ root.T``.
+
+    Returns
+    -------
+    slope, bend, log_scale
+        Without a `root`, `bend` is one number, or `None` if the drift does not vary.
     """
     if root is None:
-        slope, _ = tilt(kappa, variance, tau, 0.0)
-        return lambda x: slope @ x + tilt(kappa, variance, tau, jnp.sum(x**2, 0))[1], slope
+        slope, log_scale = tilt(kappa, variance, tau, 0.0)
+        return slope, None if variance is None else variance / (1 + tau * variance), log_scale
     identity = jnp.eye(len(kappa), dtype=kappa.dtype)
     covariance = root @ root.T + (0 if variance is None else variance) * identity
     inverse, log_determinant = _invert(identity + tau * covariance)
-    slope, bend = inverse @ kappa, covariance @ inverse
-    log_scale = -(tau * kappa @ slope + log_determinant) / 2
-    return lambda x: slope @ x + jnp.sum(x * (bend @ x), 0) / 2 + log_scale, slope
+    slope = inverse @ kappa
+    return slope, covariance @ inverse, -(tau * kappa @ slope + log_determinant) / 2
 
 
 def _invert(matrix: Array) -> tuple[Array, Array]:

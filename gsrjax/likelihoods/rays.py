@@ -38,6 +38,34 @@ class Extent(NamedTuple):
     """The squared length of the drift's whole part normal to the space."""
 
 
+class Arcs(NamedTuple):
+    """The exits ``point cos + across sin``. Kept apart, no exit needs a vector of its own."""
+
+    point: Float[Array, " dim"]
+    across: Float[Array, "dim rays"]
+    cos: Float[Array, "*nodes rays"] | float
+    sin: Float[Array, "*nodes rays"] | float
+
+    @classmethod
+    def to(cls, exits: Float[Array, "dim rays"]) -> "Arcs":
+        """Any exits at all."""
+        return cls(jnp.zeros_like(exits[:, 0]), exits, 0.0, 1.0)
+
+    def dot(self, vector: Float[Array, " dim"]) -> Float[Array, "*nodes rays"]:
+        return (vector @ self.point) * self.cos + _dot(vector, self.across) * self.sin
+
+    def form(self, matrix: Float[Array, "dim dim"]) -> Float[Array, "*nodes rays"]:
+        """``exit . matrix . exit``, for a symmetric matrix."""
+        pulled, sideways = matrix @ self.point, _dot(matrix @ self.across, self.across)
+        mixed = (pulled @ self.point) * self.cos + 2 * _dot(pulled, self.across) * self.sin
+        return mixed * self.cos + sideways * self.sin**2
+
+
+def _dot(first: Array, second: Array) -> Array:
+    """The sum of products over the first axis, written out so that it fuses."""
+    return jnp.asarray(sum(a * b for a, b in zip(first, second, strict=True)))
+
+
 def log_integral(bundle: Bundle, extent: Extent) -> Float[Array, ""]:
     """Log of the weighted sum of the rays' integrals."""
     normals = extent.normals
@@ -50,7 +78,7 @@ def log_integral(bundle: Bundle, extent: Extent) -> Float[Array, ""]:
 
 
 def log_integral_under(
-    weight: Callable[[Array], Array],
+    weight: Callable[[Arcs], Array],
     point: Float[Array, " dim"],
     across: Float[Array, "dim rays"],
     bundle: Bundle,
@@ -64,10 +92,8 @@ def log_integral_under(
         jnp.asarray(x[:, None], end.dtype) for x in quadrature.gauss_jacobi(count, normals - 1)
     )
     cos, sin, measure = _measure(normals, nodes, end, 1, bundle)
-    exits = point[:, None, None] * cos + across[:, None] * sin
-    return log_weighted_sum(
-        weight(exits.reshape(len(point), -1)), jnp.maximum(measure * shares * weights, 0).ravel()
-    )
+    logs = weight(Arcs(point, across, cos, sin))
+    return log_weighted_sum(logs.ravel(), jnp.maximum(measure * shares * weights, 0).ravel())
 
 
 def _ends(axial: Array, extent: Extent) -> tuple[Array, Array]:

@@ -6,7 +6,7 @@ from jaxtyping import Array, Float
 
 from gsrjax.boundaries import Sphere
 from gsrjax.dynamics import Diffusion
-from gsrjax.likelihoods import exits, girsanov
+from gsrjax.likelihoods import exits, girsanov, timetables
 from gsrjax.likelihoods.base import AbstractLikelihood
 from gsrjax.spaces import AbstractSpace
 from gsrjax.special import exit_time, von_mises_fisher
@@ -44,7 +44,10 @@ class SphereLikelihood(AbstractLikelihood):
 
     def log_joint(self, response: Array, time: Array) -> Array:
         slope, log_scale = self._tilted(time)
-        return log_scale + exits.log_mass(self.space, slope, response)
+        if self.variance is None:
+            return log_scale + exits.log_mass(self.space, slope, response)
+        share = 1 / (1 + self.clock * time * self.variance)
+        return log_scale + timetables.log_mass(self.space, self.kappa, share, response)
 
     def log_time(self, time: Array) -> Array:
         slope, log_scale = self._tilted(time)

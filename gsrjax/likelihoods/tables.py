@@ -66,7 +66,8 @@ def interpolate(lines: list[Line], table: Array, positions: Sequence[Array]) -> 
     free = [index for index, each in enumerate(lines) if each is not ENDS]
     if len(free) == 2:  # with few nodes each way, weighting them all is quicker than gathering
         first, second = (splines.evaluate(lines[i].spline, [positions[i]]) for i in free)
-        return jnp.sum(jnp.einsum("...i,ij...->...j", first, table) * second, -1)
+        terms = jnp.einsum("...i,ij...->...j", first, table) * second
+        return jnp.asarray(sum(jnp.unstack(terms, axis=-1)))  # XLA is slow to sum a short last axis
     batch = table.shape[len(lines) :]
     rows = [p.astype(int) for index, p in enumerate(positions) if index not in free]
     rows.append(jnp.arange(math.prod(batch)).reshape(batch))

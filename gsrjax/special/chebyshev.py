@@ -32,10 +32,11 @@ def evaluate(series: Series, u: Float[Array, "*batch"]) -> Float[Array, "*batch"
         rest, remainder = chebyshev.chebdiv(rest, (0, 0, 0, 0, 1))
         cubics.append(chebyshev.cheb2poly(remainder).tolist())
     x = 2 * u - 1
-    return _horner([_horner(cubic, x) for cubic in cubics], 1 + 8 * x**2 * (x**2 - 1))
+    return horner([horner(cubic, x) for cubic in cubics], 1 + 8 * x**2 * (x**2 - 1))
 
 
-def _horner(coefficients: list[Any], x: Array) -> Array:
+def horner(coefficients: list[Any], x: Array) -> Array:
+    """The polynomial with these coefficients, the constant first."""
     total = jnp.zeros_like(x)
     for coefficient in reversed(coefficients):
         total = total * x + coefficient

@@ -7,7 +7,10 @@ from jaxtyping import Array, ArrayLike, Float
 
 def log_weighted_sum(logs: Float[Array, "terms *batch"], weights: ArrayLike = 1.0) -> Array:
     """``log(sum(weights * exp(logs)))`` over the first axis; any weight or term may be zero."""
-    top = jax.lax.stop_gradient(jnp.max(logs + jnp.log(weights), 0))
+    # Only a scale is needed, and XLA's logarithm vectorises in single precision alone.
+    single = jnp.asarray(jax.lax.stop_gradient(weights), jnp.float32)
+    sizes = jnp.where(jnp.asarray(weights) > 0, jnp.log(jnp.maximum(single, 2e-38)), -jnp.inf)
+    top = jax.lax.stop_gradient(jnp.max(logs + sizes, 0))
     possible = top != -jnp.inf
     top = jnp.where(possible, top, 0)
     # A term with no weight may dwarf the others. Capping it keeps 0 * exp(term) at 0.

@@ -10,14 +10,17 @@ It is tabulated from the eigenfunction series where that has digits to spare. At
 it is joined to its exact value and slope at ``tau = 0``.
 """
 
-from functools import cache
+from functools import cache, partial
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
+from numpy.polynomial import chebyshev, polynomial
 from scipy import special
 
 from gsrjax.special import exit_time, splines
+from gsrjax.special.chebyshev import horner
 
 MAX_RADIUS = 0.9
 MAX_DIM = 16
@@ -26,6 +29,7 @@ _KNEE = 0.45  # the root of tau at the middle of the table
 _LAST_ZERO = 150.0
 _SHORTEST = 0.0045  # below this the series needs more zeros
 _CANCELLATION = 3e8
+_POWERS = 14  # of the side; more would only follow the table's own error
 
 
 def zeros_by_degree(dim: int, last: float) -> tuple[np.ndarray, np.ndarray]:
@@ -89,6 +93,40 @@ def _table(dim: int) -> np.ndarray:
     return splines.fit(table.swapaxes(1, 2), axes=3)
 
 
+@cache
+def _powers(dim: int) -> np.ndarray:
+    """``log(1 - s . x) + S`` as a polynomial in ``2 side - 1``, for each radius and time."""
+    points = chebyshev.chebpts1(96)
+    sides, knots = (1 + points) / 2, np.arange(-1, _SIDES + 1)
+    away = np.abs(sides[:, None] * (_SIDES - 1) - knots)
+    basis = ((2 - away).clip(0) ** 3 - 4 * (1 - away).clip(0) ** 3) / 6
+    radii = 1 - (1 - MAX_RADIUS) ** np.linspace(0, 1, _RADII)[:, None]
+    gaps = np.log((1 - radii**2 + (1 - radii + 2 * radii * sides) ** 2) / 2)
+    values = _table(dim) @ basis.T + splines.fit(gaps)[:, None]
+    return values @ np.linalg.pinv(polynomial.polyvander(points, _POWERS - 1)).T
+
+
+def _coefficients(dim: int, places: Array) -> Array:
+    return splines.evaluate(_powers(dim), list(places), share=False)
+
+
+@partial(jax.custom_jvp, nondiff_argnums=(0,))
+def _along_sides(dim: int, places: Array, x: Array) -> Array:
+    return horner(list(_coefficients(dim, places)), x)
+
+
+@_along_sides.defjvp
+def _along_sides_jvp(
+    dim: int, primals: tuple[Array, Array], tangents: tuple[Array, Array]
+) -> tuple[Array, Array]:
+    # Going through the two places, reverse mode takes two sums over the exits, not one a power.
+    (places, x), (moves, change) = primals, tangents
+    own, slopes = _coefficients(dim, places), jax.jacfwd(_coefficients, 1)(dim, places)
+    total = horner(list(own[1:] * jnp.arange(1, _POWERS)), x) * change
+    total = total + sum(horner(list(slopes[:, k]), x) * moves[k] for k in range(2))
+    return horner(list(own), x), total
+
+
 def radius_of(squared: Array) -> Array:
     """A start's distance from the centre, kept just above 0 so that the centre has a gradient."""
     return jnp.sqrt(squared + jnp.finfo(squared.dtype).eps.item() ** 0.75)
@@ -105,9 +143,9 @@ def log_ratio(dim: int, squared: Array, along: Array, tau: Array) -> Array:
     side = (1 - along / radius) / (distance + 1 - radius)
     root = jnp.sqrt(tau)
     places = [jnp.log1p(-radius) / np.log1p(-MAX_RADIUS).item(), root / (root + _KNEE)]
-    if side.size > 8:  # many exits share one row of the table
-        rest = splines.evaluate(splines.evaluate(_table(dim), places, share=False), [side])
+    if side.size > 8:  # many exits share one row of the table, and then need no look-up each
+        rest = _along_sides(dim, jnp.stack(places), 2 * side - 1)
     else:
-        rest = splines.evaluate(_table(dim), [*places, side], share=False)
-    ratio = (2 * along - squared) / (2 * tau) + jnp.log1p(-along) + rest
+        rest = jnp.log1p(-along) + splines.evaluate(_table(dim), [*places, side], share=False)
+    ratio = (2 * along - squared) / (2 * tau) + rest
     return jnp.where(radius <= MAX_RADIUS + 1e-4, ratio, jnp.nan)
