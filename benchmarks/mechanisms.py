@@ -8,7 +8,7 @@ import jax
 import numpy as np
 import published
 from jeam.Models.Circular import CircularDiffusionModel
-from scipy import special
+from reference import averaged, off_centre
 from timing import header, race, row
 
 import gsrjax as gj
@@ -29,36 +29,10 @@ def compare(work, options, size, baseline, reference):
     row(work, *race(*ways), [np.abs(way()[:CHECKED] - exact).mean() for way in ways])
 
 
-def averaged(response, rt):
-    nodes, weights = np.polynomial.hermite_e.hermegauss(24)
-    drifts = (DRIFT + 0.7 * np.stack(np.meshgrid(nodes, nodes), -1))[:, :, None, None]
-    shares, lengths = special.roots_sh_legendre(60)
-    each = gj.cdm(drifts, THRESHOLD, ndt=NDT + 0.2 * shares).log_prob(
-        response[:, None], rt[:, None]
-    )
-    return np.log(np.einsum("a,b,abnk,k->n", weights, weights, np.exp(each), lengths) / (2 * np.pi))
-
-
 def jeam_collapse(shape, step):
     model = CircularDiffusionModel(shape)
     return lambda response, rt: model.joint_lpdf(
         rt, response, DRIFT, NDT, THRESHOLD, 0.5, approximation_step=step
-    )
-
-
-def series(response, rt):
-    tau, radius, total = (rt - NDT) / THRESHOLD**2, 0.3, 0
-    for degree in range(60):
-        zeros = special.jn_zeros(degree, 40)
-        weights = zeros * special.jv(degree, zeros * radius) / special.jv(degree + 1, zeros)
-        total += (
-            (1 + (degree > 0))
-            * np.cos(degree * response)
-            * (np.exp(-np.outer(tau, zeros**2) / 2) @ weights)
-        )
-    moved = THRESHOLD * np.c_[np.cos(response) - radius, np.sin(response)]
-    return (
-        np.log(total / (2 * np.pi * THRESHOLD**2)) + moved @ DRIFT - DRIFT @ DRIFT * (rt - NDT) / 2
     )
 
 
@@ -76,7 +50,7 @@ if __name__ == "__main__":
         lambda response, rt: fixed.joint_lpdf(
             rt, response, DRIFT, NDT, THRESHOLD, s_v=0.7, s_t=0.2
         ),
-        averaged,
+        lambda response, rt: averaged(DRIFT, THRESHOLD, 0.7, 0.2, response, rt - NDT),
     )
     for shape, rate in (("linear", 0.25), ("exponential", 0.5), ("hyperbolic", 0.5)):
         compare(
@@ -102,5 +76,5 @@ if __name__ == "__main__":
         lambda response, rt: published.log_likelihood(
             rng, *setup, response, rt - NDT, np.array([0.6, 0])
         ),
-        series,
+        lambda response, rt: off_centre(DRIFT, THRESHOLD, 0.6, response, rt - NDT),
     )

@@ -1,15 +1,18 @@
-"""The fibre likelihood on far finer grids, against which errors are measured.
+"""The densities against which errors are measured: series, averages and far finer grids.
 
-The tests hold both to brute force; this resolves errors that brute force cannot.
+The tests hold the fibre likelihood to brute force; fine grids resolve errors that it cannot.
 """
 
 import contextlib
+import functools
 from unittest import mock
 
 import jax
+import mpmath
 import numpy as np
-from scipy import stats
+from scipy import special, stats
 
+import gsrjax as gj
 from gsrjax.likelihoods import grids, rays, tables
 from gsrjax.special import quadrature
 
@@ -34,3 +37,53 @@ def fine_grids():
         jax.clear_caches()
         yield
     jax.clear_caches()
+
+
+@functools.cache
+def _modes(dim):
+    order = mpmath.mpf(dim) / 2 - 1
+    zeros = [
+        mpmath.besseljzero(order, k) if dim > 1 else (k - 0.5) * mpmath.pi for k in range(1, 60)
+    ]
+    scale = 2**order * mpmath.gamma(order + 1)
+    return [(j, j ** (order + 1) / mpmath.besselj(order + 1, j) / scale) for j in zeros]
+
+
+def centred(drift, threshold, exits, time):
+    """From the centre of a sphere, per unit of surface: the Bessel series in 40 digits."""
+    dim, (taus, places) = len(drift), np.unique(time / threshold**2, return_inverse=True)
+    with mpmath.workdps(40):
+        sums = [sum(w * mpmath.exp(-(j**2) * tau / 2) for j, w in _modes(dim)) for tau in taus]
+    area = 2 * np.pi ** (dim / 2) / special.gamma(dim / 2)
+    sums = np.where(taus > 0.007, np.array(sums, float), 1e-30)  # sooner, it needs more terms
+    driftless = np.log(sums[places] / (area * threshold**2))
+    return driftless + threshold * exits @ drift - drift @ drift * time / 2
+
+
+def off_centre(drift, threshold, start, response, time):
+    """The CDM from a `start` along the first axis, by its Bessel series."""
+    tau, radius, total = time / threshold**2, start / threshold, 0
+    for degree in range(60):
+        zeros = special.jn_zeros(degree, 40)
+        weights = zeros * special.jv(degree, zeros * radius) / special.jv(degree + 1, zeros)
+        waves = (1 + (degree > 0)) * np.cos(degree * response)
+        total += waves * (np.exp(-np.outer(tau, zeros**2) / 2) @ weights)
+    moved = threshold * np.c_[np.cos(response) - radius, np.sin(response)]
+    return np.log(total / (2 * np.pi * threshold**2)) + moved @ drift - drift @ drift * time / 2
+
+
+def averaged(drift, threshold, drift_sd, ndt_range, response, time):
+    """The CDM's plain density, averaged by brute force over its drift and non-decision time."""
+    nodes, weights = np.polynomial.hermite_e.hermegauss(24 if drift_sd else 1)
+    drifts = (drift + drift_sd * np.stack(np.meshgrid(nodes, nodes), -1))[:, :, None, None]
+    shares, lengths = special.roots_sh_legendre(60 if ndt_range else 1)
+    model = gj.cdm(drifts, threshold, ndt=ndt_range * shares)
+    each = np.exp(model.log_prob(response[:, None], time[:, None]))
+    return np.log(np.einsum("a,b,abnk,k->n", weights, weights, each, lengths) / (2 * np.pi))
+
+
+def racers(drift, threshold, choice, time):
+    """Independent racers with positive drifts, by SciPy's inverse Gaussian."""
+    law = stats.invgauss(1 / (drift * threshold), scale=threshold**2)
+    won = choice[:, None] == np.arange(len(drift))
+    return np.where(won, law.logpdf(time[:, None]), law.logsf(time[:, None])).sum(1)

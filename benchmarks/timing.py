@@ -36,14 +36,21 @@ def duration(value):
     return f"{value * 1e9:.3g} ns"
 
 
-def header():
+def ratio(ours, theirs):
+    times = theirs / ours
+    return f"{times:,.0f}x" if times >= 10 else f"{times:.1f}x" if times >= 1 else f"{times:.2g}x"
+
+
+def machine():
     cores, device = os.cpu_count(), jax.devices()[0].device_kind
-    print(f"{platform.machine()}, {cores} cores, JAX {jax.__version__} on {device}\n")
+    return f"{platform.machine()}, {cores} cores, JAX {jax.__version__} on {device}"
+
+
+def header():
+    print(f"{machine()}\n")
     print("| Work | gsrjax | Baseline | Ratio | Error: gsrjax / baseline |\n|---|---|---|---|---|")
 
 
 def row(work, ours, theirs, errors=()):
-    ratio = theirs / ours
-    shown = f"{ratio:,.0f}x" if ratio >= 10 else f"{ratio:.1f}x"
-    error = " / ".join(f"{value:.1g}" for value in errors)
+    shown, error = ratio(ours, theirs), " / ".join(f"{value:.1g}" for value in errors)
     print(f"| {work} | {duration(ours)} | {duration(theirs)} | {shown} | {error} |", flush=True)
