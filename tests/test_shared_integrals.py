@@ -26,9 +26,10 @@ def test_a_table_over_time_agrees_with_each_trial_alone(dim, options):
     response, rt = rng.vonmises(1.0, 2.0, 2500), np.geomspace(0.08, 2.2, 2500)
     assert timetables.pays(ring, response, rt)
     assert not timetables.pays(ring, response[::50], rt[::50])
-    errors = np.abs(model.log_prob(response, rt)[::50] - model.log_prob(response[::50], rt[::50]))
+    alone = model.log_prob(response[::50], rt[::50])
+    errors = np.abs(model.log_prob(response, rt)[::50] - alone)
     assert errors.mean() < 0.003
-    assert errors.max() < 0.02
+    assert np.all(errors < 0.002 * (2 + np.abs(alone)))  # some have densities of 1e-17
 
 
 def test_a_width_for_each_condition_agrees_with_each_condition_alone():
@@ -93,3 +94,16 @@ def test_a_finite_set_with_a_target_on_each_trial_agrees_with_each_target_alone(
     found = gj.gsr(items, 2 * items.embed(target), 1.5).response_log_prob(response)
     table = gj.gsr(items, 2 * items.vectors[:, None], 1.5).response_log_prob(np.arange(6))
     np.testing.assert_allclose(found, table[target, response], atol=1e-9)
+
+
+@pytest.mark.parametrize("probabilities", [[0.5, 0.3, 0.2], [0.9, 0.1, 0.0]])
+def test_a_lattices_table_agrees_with_its_sum(probabilities):
+    def each(step_time, choice, rt):
+        return gj.lattice(probabilities, 2.5, step_time).log_prob(choice, rt)
+
+    choice, rt = np.arange(2000) % 3, np.geomspace(1e-4, 60, 2000)
+    both = jax.jit(lambda *trials: jax.jvp(lambda x: each(x, *trials), (0.1,), (0.01,)))
+    found, wanted = np.array(both(choice, rt))[:, ::20], np.array(both(choice[::20], rt[::20]))
+    possible = np.array(probabilities)[choice[::20]] > 0
+    assert np.all(found[0, ~possible] == -np.inf)
+    np.testing.assert_allclose(found[:, possible], wanted[:, possible], rtol=1e-5, atol=1e-5)

@@ -1,5 +1,6 @@
 """The exact Markov chain of the three-way lattice walk (the framework paper's Section 2.1.1)."""
 
+import math
 from functools import cache
 from typing import NamedTuple
 
@@ -14,8 +15,10 @@ from gsrjax import _checks
 from gsrjax.boundaries import Lattice
 from gsrjax.dynamics.base import checked_shares
 from gsrjax.likelihoods.base import AbstractLikelihood
+from gsrjax.special import splines
 from gsrjax.special.logspace import log_weighted_sum
 
+_NODES = 128  # of the spline over time
 _MAX_STEPS = 10**6
 
 
@@ -143,9 +146,9 @@ class LatticeLikelihood(AbstractLikelihood):
         """A time, in steps, that fewer than 1e-9 of trials reach, whatever the probabilities."""
         return 22 * (self.chain.threshold + 0.75) ** 2
 
-    def _log_mixture(self, logs: Float[Array, "*#batch steps"], time: Array) -> Array:
-        done = jnp.arange(logs.shape[-1], dtype=time.dtype)  # steps before the last
-        scaled = time / self.step_time
+    def _log_mixture(self, logs: Float[Array, "*#batch steps"], scaled: Array) -> Array:
+        """The log density of the time, counted in mean steps."""
+        done = jnp.arange(logs.shape[-1], dtype=scaled.dtype)  # steps before the last
         within = jnp.minimum(scaled, self._horizon)[..., None]
         terms = jnp.moveaxis(logs + done * jnp.log(within) - gammaln(done + 1), -1, 0)
         density = log_weighted_sum(terms)
@@ -153,18 +156,47 @@ class LatticeLikelihood(AbstractLikelihood):
         weights = jnp.exp(terms - jnp.where(density > -jnp.inf, density, 0))
         growth = jnp.tensordot(done, weights, 1) / self._horizon
         beyond = jnp.maximum(scaled - self._horizon, 0)
-        return density + growth * beyond - scaled - jnp.log(self.step_time)
+        return density + growth * beyond - scaled
+
+    def _interpolated(self, logs: Float[Array, "rows steps"], row: Array, scaled: Array) -> Array:
+        """`_log_mixture` for many trials of one chain, by a spline through a few times."""
+        power, span = math.ceil(self.chain.threshold) - 1, math.log1p(self._horizon)
+        nodes = np.expm1(np.linspace(0, span, _NODES)).clip(1e-9)
+        times = jnp.asarray(np.append(nodes, 2 * self._horizon), scaled.dtype)
+        values = self._log_mixture(logs[:, None], times)
+        possible = values[:, -1] > -jnp.inf
+        values = jnp.where(possible[:, None], values, 0)
+        rate = (values[:, -1] - values[:, -2]) / self._horizon
+        smooth = (values - power * jnp.log(times) - rate[:, None] * times)[:, :-1]
+        matrix = jnp.asarray(splines.coefficient_matrix(_NODES).T, scaled.dtype)
+        within = jnp.minimum(scaled, self._horizon)
+        spline = jnp.matmul(smooth, matrix, precision="highest")
+        rest = splines.evaluate(spline, [jnp.log1p(within) / span], [row])
+        density = rest + power * jnp.log(within) + rate[row] * scaled
+        return jnp.where(possible[row], density, -jnp.inf)
+
+    def _log_density(
+        self, table: Float[Array, "*batch steps rows"], row: Array, time: Array
+    ) -> Array:
+        """Per second, for the trials that end as each `row` of the table says."""
+        scaled, rows = time / self.step_time, table.shape[-1]
+        trials = math.prod(jnp.broadcast_shapes(row.shape, scaled.shape))
+        if table.ndim == 2 and trials > rows * _NODES:
+            return self._interpolated(table.T, row, scaled) - jnp.log(self.step_time)
+        logs = table[..., 0]
+        for index in range(1, rows):
+            logs = jnp.where(row[..., None] == index, table[..., index], logs)
+        return self._log_mixture(logs, scaled) - jnp.log(self.step_time)
 
     def _table(self) -> Float[Array, "*batch steps 3"]:
         return self.chain.step_log_probs(int(self._horizon + 7 * self._horizon**0.5))
 
     def log_joint(self, response: Array, time: Array) -> Array:
-        table, response = self._table(), response[..., None]
-        later = jnp.where(response == 1, table[..., 1], table[..., 2])
-        return self._log_mixture(jnp.where(response == 0, table[..., 0], later), time)
+        return self._log_density(self._table(), jnp.clip(response.astype(jnp.int32), 0, 2), time)
 
     def log_time(self, time: Array) -> Array:
-        return self._log_mixture(log_weighted_sum(jnp.moveaxis(self._table(), -1, 0)), time)
+        table = log_weighted_sum(jnp.moveaxis(self._table(), -1, 0))[..., None]
+        return self._log_density(table, jnp.zeros((), jnp.int32), time)
 
     def log_response(self, response: Array, rank: int) -> Array:
         chosen = response[..., None] == jnp.arange(3)
