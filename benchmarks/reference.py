@@ -13,7 +13,7 @@ import numpy as np
 from scipy import special, stats
 
 import gsrjax as gj
-from gsrjax.likelihoods import grids, rays, tables
+from gsrjax.likelihoods import fibre, grids, rays, tables
 from gsrjax.special import quadrature
 
 
@@ -29,6 +29,7 @@ def fine_grids():
     """Within this, densities take 8,192 directions of 16 nodes each, and no table."""
     with (
         mock.patch.object(grids, "direction_count", lambda space, n: {1: 2, 2: 512}.get(n, 8192)),
+        mock.patch.object(fibre, "is_ellipse", return_value=False),
         mock.patch.object(grids, "RIVAL_DENSITY", (32, 12)),
         mock.patch.object(grids, "line", return_value=tables.ENDS._replace(nodes=range(10**9))),
         mock.patch.object(rays, "_rule", lambda n, bundle: quadrature.gauss_jacobi(16, n - 1)),
