@@ -136,7 +136,7 @@ class _Instant(NamedTuple):
         squared = squared + (0 if self.variance is None else 4 * self.variance)
         offset = 0 if self.start is None else off_centre.radius_of(self.start @ self.start)
         gap, speed = jnp.asarray(1 - offset), jnp.sqrt(squared)
-        scales = map_trials(log_scale, (self.tau,), (0,), 2**14) + self.radial.log_density
+        scales = map_trials(log_scale, (self.tau,), (0,), 2**11) + self.radial.log_density
         return scales + timetables.over_time(log_mass_at, self.tau, gap, speed)
 
     def each(self, function: Callable[..., Array], chunk: int, *more: tuple[Any, int]) -> Array:

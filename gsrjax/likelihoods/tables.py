@@ -2,15 +2,18 @@
 
 import math
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from gsrjax._batching import map_trials
 from gsrjax.special import splines
 from gsrjax.special.exponential import exp
+
+_AT_ONCE = 2048  # responses on a surface; with many more, every call faults in fresh memory
 
 
 class Line(NamedTuple):
@@ -64,10 +67,11 @@ def interpolate(lines: list[Line], table: Array, positions: Sequence[Array]) -> 
     """Values at `positions`, from a `table` that has a batch shape behind an axis for each line."""
     positions = [p % 1 if each.periodic else p for p, each in zip(positions, lines, strict=True)]
     free = [index for index, each in enumerate(lines) if each is not ENDS]
-    if len(free) == 2:  # with few nodes each way, weighting them all is quicker than gathering
-        first, second = (splines.evaluate(lines[i].spline, [positions[i]]) for i in free)
-        terms = jnp.einsum("...i,ij...->...j", first, table) * second
-        return jnp.asarray(sum(jnp.unstack(terms, axis=-1)))  # XLA is slow to sum a short last axis
+    if len(free) == 2:
+        on_surface = partial(_on_surface, lines)
+        if table.ndim == 2 and max(p.size for p in positions) > _AT_ONCE:
+            return map_trials(on_surface, (table, *positions), (2, 0, 0), _AT_ONCE)
+        return on_surface(table, *positions)
     batch = table.shape[len(lines) :]
     rows = [p.astype(int) for index, p in enumerate(positions) if index not in free]
     rows.append(jnp.arange(math.prod(batch)).reshape(batch))
@@ -76,6 +80,14 @@ def interpolate(lines: list[Line], table: Array, positions: Sequence[Array]) -> 
         return table[tuple(rows)]
     spline = jnp.tensordot(table, jnp.asarray(lines[free[0]].spline, table.dtype), (free[0], 1))
     return splines.evaluate(spline, [positions[free[0]]], rows)
+
+
+def _on_surface(lines: list[Line], table: Array, *positions: Array) -> Array:
+    """With few nodes each way, weighting them all is quicker than gathering."""
+    pairs = zip(lines, positions, strict=True)
+    first, second = (splines.evaluate(each.spline, [position]) for each, position in pairs)
+    terms = jnp.einsum("...i,ij...->...j", first, table) * second
+    return jnp.asarray(sum(jnp.unstack(terms, axis=-1)))  # XLA is slow to sum a short last axis
 
 
 def mass(lines: list[Line], table: Array) -> Array:
