@@ -104,7 +104,8 @@ def rows_of(case, size, seed, pending):
     for (name, interface), wanted in pending.items():
         key = case, name, interface, size
         if name == "fit" or interface != "function":
-            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+            # A spawned process would inherit this one's peak memory.
+            with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as pool:
                 arguments = case, size, seed, name, interface, wanted
                 yield key, pool.submit(measure_apart, *arguments).result()
         else:
