@@ -262,7 +262,7 @@ def rates(p):
     return p["baseline"] + p["drift"] * np.eye(4)[0]
 
 
-def race(rule, more, exact=None, **table):
+def race(rule, more, exact=None):
     def level(p):
         return p.get("threshold", 0.8)  # the posterior rule's is a probability, and is held
 
@@ -283,7 +283,9 @@ def race(rule, more, exact=None, **table):
     against = ("ssm-simulators", "published") if rule == "absolute" else PUBLISHED
     options = {"model": "race", "rule": rule, "alternatives": "0,1,2,3", "aim": 0}
     typical = {"drift": 1.5, "ndt": 0.3} | more
-    return Case(typical, build, baseline, against, exact, options if table else None)
+    options["fix"] = {"threshold": level({})} if rule == "posterior" else {}
+    table = None if rule == "accept_reject" else options
+    return Case(typical, build, baseline, against, exact, table)
 
 
 def ssm_race(p):
@@ -463,9 +465,8 @@ CASES = {
         "absolute",
         {"baseline": 0.7, "threshold": 1.5},
         lambda p, choice, rt: reference.racers(rates(p), p["threshold"], choice, rt - p["ndt"]),
-        table=True,
     ),
-    "race-relative": race("relative", {"threshold": 1.2}, table=True),
+    "race-relative": race("relative", {"threshold": 1.2}),
     "race-posterior": race("posterior", {"gain": 1.5}),
     "race-accept-reject": race("accept_reject", {"threshold": 1.2}),
     "walk": Case(
