@@ -1,5 +1,6 @@
 """Plots of contrasts, chains, predictive checks, comparisons and recovery studies."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,8 @@ from gsrjax.report.canvas import MARK, OBSERVED, PREDICTED, plain
 from gsrjax.report.fit_plots import name_conditions
 from gsrjax.study.base import FIXED
 from gsrjax.study.errors import InputError, suggestion
+
+_COLUMN = re.compile(r"(?:^|(?<=, ))([^,=]+)=")
 
 
 def _rows(table: pd.DataFrame, column: str, name: str) -> pd.DataFrame:
@@ -68,7 +71,12 @@ def predictive_checks(
     places = np.arange(len(rows))
     ax.vlines(places, rows.lower, rows.upper, PREDICTED, lw=6, alpha=0.6, label="predicted")
     ax.plot(places, rows.observed, "o", color=OBSERVED, mec=MARK, mew=0.7, label="observed")
-    name_conditions(ax, [name.replace(", ", "\n") for name in rows.condition])
+    names = rows.condition.tolist()
+    columns = {", ".join(_COLUMN.findall(name)) for name in names}
+    if len(columns) == 1:  # name the columns once, under their levels
+        names = [_COLUMN.sub("", name) for name in names]
+        ax.set(xlabel=plain(columns.pop()))
+    name_conditions(ax, names)
     ax.set(ylabel=plain(statistic))
     return ax
 
