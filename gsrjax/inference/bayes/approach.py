@@ -17,7 +17,7 @@ from gsrjax.inference.bayes.whitening import Quadratic, Whitening
 from gsrjax.inference.problem import Problem
 
 _NEWTON_ROUNDS = 60
-_REACH = 2.5  # standard deviations to a neighbouring bank; a pair covers 1.7 times its distance
+_REACH = 3.0  # standard deviations to a neighbouring bank; a pair covers 1.7 times its distance
 _LEASH = 5.0  # gentle, since a steep wall would make paths diverge
 _POINTS = 120  # at which each person's gradient is taken, to fit a quadratic
 
@@ -155,6 +155,8 @@ class Approach:
         drawn = latents(posterior.hierarchy, posterior.whitening, rows)
         vectors = self.hierarchy.vectors(drawn.coefficients, drawn.effects)
         self.vectors = vectors.mean(0)
+        if self.banks is not None:
+            self.banks = self.banks._replace(spreads=np.fmax(self.banks.spreads, vectors.std(0)))
         self._anchor()
         for person, points in enumerate(vectors.swapaxes(0, 1)):
             values, gradients = map(
