@@ -60,13 +60,15 @@ def model(table):
 if __name__ == "__main__":
     numpyro.set_host_device_count(os.cpu_count())
     numpyro.enable_x64()
-    table, length = pd.read_csv(sys.argv[1]), int(sys.argv[2])
-    start = time.perf_counter()
-    kernel = NUTS(lambda: model(table))
-    mcmc = MCMC(kernel, num_warmup=length, num_samples=length, num_chains=os.cpu_count())
-    mcmc.progress_bar = False
-    mcmc.run(jax.random.key(0))
-    draws = jax.device_get(mcmc.get_samples(group_by_chain=True))
-    seconds = time.perf_counter() - start
+    table, (calls, warmup, kept) = pd.read_csv(sys.argv[1]), map(int, sys.argv[2:])
+    kernel, times = NUTS(lambda: model(table)), []
+    mcmc = MCMC(
+        kernel, num_warmup=warmup, num_samples=kept, num_chains=os.cpu_count(), progress_bar=False
+    )
+    for _ in range(calls):
+        start = time.perf_counter()
+        mcmc.run(jax.random.key(0))
+        draws = jax.device_get(mcmc.get_samples(group_by_chain=True))
+        times.append(time.perf_counter() - start)
     names = [key for name in PRIORS for key in (name, f"sd_{name}") if key in draws]
-    print(json.dumps([seconds, np.concatenate([draws[key] for key in names], -1).tolist()]))
+    print(json.dumps([times, np.concatenate([draws[key] for key in names], -1).tolist()]))
