@@ -11,7 +11,7 @@ import pytest
 from matplotlib import pyplot
 
 import gsrjax as gj
-from gsrjax import cli
+from gsrjax import _version, cli
 from gsrjax.report import page
 
 LABELS = ["<script>alert(1)</script>", "=1+1", "$\\frac 色$"]
@@ -80,8 +80,8 @@ def test_each_commands_help_has_an_example_that_parses(name, capsys):
 
 
 def test_the_version_needs_no_installation(monkeypatch, capsys):
-    installed = cli.metadata.version
-    monkeypatch.setattr(cli.metadata, "version", lambda name: installed("not installed"))
+    installed = _version.metadata.version
+    monkeypatch.setattr(_version.metadata, "version", lambda name: installed("not installed"))
     with pytest.raises(SystemExit, match="0"):
         cli.main(["--version"])
     assert "not installed" in capsys.readouterr().out
