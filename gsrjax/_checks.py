@@ -70,6 +70,16 @@ non_negative = _within("zero or more, and finite")
 probability = _within("between 0 and 1")
 
 
+def times(rt: Any) -> Array:
+    """Response times, which may be infinite but not NaN."""
+    return require("rt", floats("rt", rt), "a number", lambda x: x == x)
+
+
+def key(value: Any) -> None:
+    if not isinstance(value, jax.Array):
+        raise TypeError(f"key must be a JAX key, such as jax.random.key(0); got {value!r}.")
+
+
 def optional(name: str, value: Any) -> Array | None:
     """A spread that is `None` when it is a plain 0, so that it costs nothing."""
     if value is None or (isinstance(value, numbers.Real) and value == 0):

@@ -72,10 +72,7 @@ class Windowed(AbstractWrapper):
 
     def _nodes(self, rank: int) -> tuple[Array, Array]:
         """Times in the window, and weights that average over the responses seen in it."""
-        nodes, weights = (
-            jnp.asarray(x, self.high.dtype).reshape(-1, *(1,) * rank)
-            for x in quadrature.gauss_legendre(256)
-        )
+        nodes, weights = quadrature.along_first_axis(256, self.high.dtype, rank)
         length = self.high - self.low
         times = self.low + length * nodes**2
         return times, 2 * nodes * weights * length / jnp.exp(self._log_between(self.low, self.high))

@@ -65,8 +65,7 @@ class AbstractModel(eqx.Module):
     def _sample_shape(self, key: PRNGKeyArray, shape: int | Sequence[int]) -> tuple[int, ...]:
         sizes = (shape,) if isinstance(shape, numbers.Integral) else tuple(shape)  # type: ignore[arg-type]
         whole = tuple(_checks.count("Each size in shape", size, 0, 2**31 - 1) for size in sizes)
-        if not isinstance(key, jax.Array):
-            raise TypeError(f"key must be a JAX key, such as jax.random.key(0); got {key!r}.")
+        _checks.key(key)
         return whole + self.batch_shape
 
     def log_prob(self, response: ArrayLike, rt: ArrayLike) -> Float[Array, "*batch"]:
@@ -78,7 +77,7 @@ class AbstractModel(eqx.Module):
         if self._all_answered(response, rt):  # the usual case, with nothing to convert
             self._check_density()
             return _scored(self, response, rt)
-        response, rt = _checks.floats("response", response), _times(rt)
+        response, rt = _checks.floats("response", response), _checks.times(rt)
         late = self._unanswered(rt if _checks.is_traced(rt) else np.asarray(rt))
         if _checks.is_traced(late) or late.any():
             response = self.space.where(late, self.space.some_response, response)
@@ -92,17 +91,17 @@ class AbstractModel(eqx.Module):
 
     def time_log_prob(self, rt: ArrayLike) -> Float[Array, "*batch"]:
         """Log density of the response time, whatever the response."""
-        rt = _times(rt)
+        rt = _checks.times(rt)
         return _run("_time_log_prob", self._shape(rt=rt), self, rt)
 
     def time_log_cdf(self, rt: ArrayLike) -> Float[Array, "*batch"]:
         """Log probability of a response by `rt`, accurate far into the fast tail."""
-        rt = _times(rt)
+        rt = _checks.times(rt)
         return _run("_time_log_tails", self._shape(rt=rt), self, rt)[0]
 
     def time_log_survival(self, rt: ArrayLike) -> Float[Array, "*batch"]:
         """Log probability of no response by `rt`, accurate far into the slow tail."""
-        rt = _times(rt)
+        rt = _checks.times(rt)
         return _run("_time_log_tails", self._shape(rt=rt), self, rt)[1]
 
     def time_cdf(self, rt: ArrayLike) -> Float[Array, "*batch"]:
@@ -162,10 +161,6 @@ class AbstractModel(eqx.Module):
 
     @abc.abstractmethod
     def _mean_time(self, shape: tuple[int, ...]) -> Array: ...
-
-
-def _times(rt: ArrayLike) -> Array:
-    return _checks.require("rt", _checks.floats("rt", rt), "a number", lambda x: x == x)
 
 
 @jax.jit

@@ -19,7 +19,7 @@ from gsrjax.interface import AbstractModel
 from gsrjax.model import Model
 from gsrjax.simulation.trials import Trials
 from gsrjax.spaces import AbstractSpace, Accumulators
-from gsrjax.special.logspace import log_weighted_sum
+from gsrjax.special.logspace import log_weighted_sum, safe_log
 
 
 class Lapse(AbstractModel):
@@ -52,10 +52,7 @@ class Lapse(AbstractModel):
 
     def _time_log_tails(self, shape: tuple[int, ...], rt: Array) -> tuple[Array, Array]:
         share = jnp.clip(rt, 0, self.max_rt) / self.max_rt
-        before, after = (
-            jnp.where(p > 0, jnp.log(jnp.where(p > 0, p, 1)), -jnp.inf) for p in (share, 1 - share)
-        )
-        return before, after
+        return safe_log(share), safe_log(1 - share)
 
     def _mean_time(self, shape: tuple[int, ...]) -> Array:
         return self.max_rt / 2

@@ -27,10 +27,7 @@ class Rounded(AbstractWrapper):
         """Responses across each one's step, along a new first axis, and their weights."""
         scale, mark = self._scale, self._mark(response)
         count = 8 if scale.span < 12 * scale.resolution else 4
-        nodes, weights = (
-            jnp.asarray(x, response.dtype).reshape(-1, *(1,) * len(shape))
-            for x in quadrature.gauss_legendre(count)
-        )
+        nodes, weights = quadrature.along_first_axis(count, response.dtype, len(shape))
         low = jnp.maximum(mark - scale.resolution / 2, scale.low)
         return low + nodes * (jnp.minimum(mark + scale.resolution / 2, scale.high) - low), weights
 

@@ -36,8 +36,7 @@ Pair = tuple[Model, Model]
 
 def simulate(model: Model, pairs: Sequence[Pair], key: PRNGKeyArray, size: int) -> list[Draws]:
     """The draws of the anchor and its neighbours."""
-    if not isinstance(key, jax.Array):
-        raise TypeError(f"key must be a JAX key, such as jax.random.key(0); got {key!r}.")
+    _checks.key(key)
     if not all(isinstance(pair, Sequence) and len(pair) == 2 for pair in pairs):
         raise TypeError("around must be a list of pairs of models: [(lower, higher), ...].")
     models = [checked_anchor(other) for other in (model, *(m for pair in pairs for m in pair))]

@@ -35,7 +35,6 @@ from gsrjax.inference.preparation import (
     stocked,
 )
 from gsrjax.inference.scaled import Scaled, form, scaled
-from gsrjax.interface import _times
 from gsrjax.likelihoods.cells import cells_of
 from gsrjax.model import Model
 from gsrjax.special import quadrature
@@ -195,7 +194,7 @@ class SimulatedLikelihood(eqx.Module):
     def read(self, model: Model, response: ArrayLike, rt: ArrayLike) -> Reading:
         """`log_prob` with its diagnostics, and no error or warning about them."""
         check_form(self.form, checked_model(model), "This model")
-        response, rt = model.space.checked(response), _times(rt)
+        response, rt = model.space.checked(response), _checks.times(rt)
         return _read(self, model, response, rt, model._shape(response, rt))
 
     def _place(self, split: Scaled) -> tuple[Array, dict[str, Array]]:
@@ -253,10 +252,7 @@ def _read(
     possible = (rt > model.ndt) & (rt < jnp.inf) & model.space.contains(response)
     time, weights = jnp.broadcast_to(jnp.where(possible, rt - model.ndt, 1), shape), None
     if model.ndt_range is not None:
-        nodes, weights = (
-            jnp.asarray(x, time.dtype).reshape(-1, *(1,) * time.ndim)
-            for x in quadrature.gauss_legendre(_NDT_NODES)
-        )
+        nodes, weights = quadrature.along_first_axis(_NDT_NODES, time.dtype, time.ndim)
         span = jnp.minimum(model.ndt_range, time)
         time, weights = time - nodes * span, weights * time / jnp.maximum(model.ndt_range, time)
 

@@ -55,9 +55,8 @@ class AbstractLikelihood(eqx.Module):
         first = jnp.where(early >= first, early, first)
         last = jnp.where(late <= last, late, last)
         length = jnp.log1p((last - first) / first)
-        nodes, weights = (
-            jnp.asarray(x, length.dtype).reshape(-1, *(1,) * length.ndim)
-            for x in quadrature.gauss_legendre(count or self.node_count)
+        nodes, weights = quadrature.along_first_axis(
+            count or self.node_count, length.dtype, length.ndim
         )
         times = first * jnp.exp(nodes * length)
         return times, jnp.where(empty, 0, weights * length * times)

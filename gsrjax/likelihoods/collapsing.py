@@ -13,10 +13,9 @@ from jaxtyping import Array
 
 from gsrjax import _checks
 from gsrjax._batching import map_trials
-from gsrjax.boundaries.collapse import AbstractCollapse
+from gsrjax.boundaries.collapse import FIRST_INSTANT, AbstractCollapse
 from gsrjax.special import exit_time, moving_off_centre, moving_sphere, off_centre
 
-_FIRST_INSTANT = 1e-12  # at exactly 0, a power of time has no gradient in its parameters
 _CLOSED = 1e-6  # at this share of its first radius, a sphere holds no path
 
 
@@ -59,7 +58,7 @@ def radial(dim: int, collapse: AbstractCollapse | None, rate: Array, time: Array
             1024,
         )
         log_density += moving_sphere.at(corrections, clock)
-    first_slope = _with_slope(collapse, jnp.asarray(_FIRST_INSTANT, time.dtype))[1] / rate
+    first_slope = _with_slope(collapse, jnp.asarray(FIRST_INSTANT, time.dtype))[1] / rate
     return Radial(log_density, radius, clock, first_slope, is_open)
 
 
@@ -98,7 +97,7 @@ def _bends(collapse: AbstractCollapse, rate: Array) -> Array:
 
     halves = jnp.asarray(np.repeat(np.diff(moving_sphere.CLOCK, prepend=0) / 2, 2), rate.dtype)
     times = jnp.append(
-        _FIRST_INSTANT, jax.lax.scan(advance, jnp.zeros_like(rate) + _FIRST_INSTANT, halves)[1]
+        FIRST_INSTANT, jax.lax.scan(advance, jnp.zeros_like(rate) + FIRST_INSTANT, halves)[1]
     )
     radii, slopes = _with_slope(collapse, times)
 

@@ -157,8 +157,7 @@ def _panel(index: Array, cuts: Array, ratio: Array) -> tuple[_Parts, Array]:
     """The nodes and weights of one of ``cuts**2`` panels, shaped ``(rows, columns, *batch)``."""
 
     def rule(count: int) -> list[Array]:
-        parts = quadrature.gauss_legendre(count)
-        return [jnp.asarray(x, ratio.dtype).reshape(-1, *(1,) * ratio.ndim) for x in parts]
+        return quadrature.along_first_axis(count, ratio.dtype, ratio.ndim)
 
     # The rows are the upper half of a composite rule for an angle from -1/4 to 1/4 of a turn.
     band, row = jnp.divmod(jnp.arange(_ROWS)[:, None] + _ROWS * (cuts + index // cuts), 2 * _ROWS)

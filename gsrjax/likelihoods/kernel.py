@@ -251,7 +251,7 @@ class KernelDensity(eqx.Module):
 
     def log_prob(self, response: ArrayLike, rt: ArrayLike) -> Float[Array, "*batch"]:
         """Joint log density, per second and per unit of response; ``-inf`` before `shift`."""
-        times = _checks.require("rt", _checks.floats("rt", rt), "a number", lambda x: x == x)
+        times = _checks.times(rt)
         return _log_prob(self, self.space.checked(response), times)
 
 

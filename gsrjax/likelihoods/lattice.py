@@ -16,7 +16,7 @@ from gsrjax.boundaries import Lattice
 from gsrjax.dynamics.base import checked_shares
 from gsrjax.likelihoods.base import AbstractLikelihood
 from gsrjax.special import splines
-from gsrjax.special.logspace import log_weighted_sum
+from gsrjax.special.logspace import log_weighted_sum, safe_log
 
 _NODES = 128  # of the spline over time
 _MAX_STEPS = 10**6
@@ -46,10 +46,6 @@ def _graph(threshold: float) -> _Graph:
     number = {state: index for index, state in enumerate(states)}
     successors = [[number[s] for s in moved(state)] for state in states if max(state) < threshold]
     return _Graph(np.array(states), np.array(successors))
-
-
-def _safe_log(values: Array) -> Array:
-    return jnp.where(values > 0, jnp.log(jnp.where(values > 0, values, 1)), -jnp.inf)
 
 
 class LatticeChain(eqx.Module):
@@ -122,7 +118,7 @@ class LatticeChain(eqx.Module):
             moved = jnp.sum(came * self.probabilities[..., None, :], -1)
             total = moved.sum(-1, keepdims=True)
             total = jnp.where(total > 0, total, 1)
-            ended = _safe_log(self._absorbed(mass)) + log_scale
+            ended = safe_log(self._absorbed(mass)) + log_scale
             return (moved / total, log_scale + jnp.log(total)), ended
 
         origin = jnp.zeros((*batch, inner), self.probabilities.dtype).at[..., 0].set(1)
@@ -200,7 +196,7 @@ class LatticeLikelihood(AbstractLikelihood):
 
     def log_response(self, response: Array, rank: int) -> Array:
         chosen = response[..., None] == jnp.arange(3)
-        return _safe_log(jnp.sum(jnp.where(chosen, self.chain.choice_probabilities(), 0), -1))
+        return safe_log(jnp.sum(jnp.where(chosen, self.chain.choice_probabilities(), 0), -1))
 
     def mean_time(self) -> Array:
         return self.typical_time()

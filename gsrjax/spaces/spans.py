@@ -29,9 +29,6 @@ def span_support(
     first = space.checked(low)
     length = _checks.non_negative("high - low", space.checked(high) - first)
     rank = max(length.ndim, len(space.batch_shape))
-    nodes, weights = (
-        jnp.asarray(x, length.dtype).reshape(-1, *(1,) * rank)
-        for x in quadrature.gauss_legendre(_NODES)
-    )
+    nodes, weights = quadrature.along_first_axis(_NODES, length.dtype, rank)
     total = jnp.sum((weights * length)[..., None] * space.embed(first + nodes * length), 0)
     return jnp.sum(point * total, -1)

@@ -30,3 +30,8 @@ def log_difference(larger: Array, smaller: Array) -> Array:
     apart = larger > smaller
     gap = jnp.where(apart, smaller - jnp.where(apart, larger, 0), -1)
     return jnp.where(apart, larger + jnp.log(-jnp.expm1(gap)), -jnp.inf)
+
+
+def safe_log(values: Array) -> Array:
+    """The logarithm, and ``-inf`` at 0 or less."""
+    return jnp.where(values > 0, jnp.log(jnp.where(values > 0, values, 1)), -jnp.inf)

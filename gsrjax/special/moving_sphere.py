@@ -23,7 +23,6 @@ from scipy import linalg, special
 
 from gsrjax.special import exit_time, splines
 
-MAX_DIM = 16
 CLOCK = np.geomspace(5e-4, 60, 177)
 """The values of ``s`` at which steps end. The first step begins at 0."""
 MAX_BEND = 0.7

@@ -3,7 +3,10 @@
 import math
 from functools import cache
 
+import jax.numpy as jnp
 import numpy as np
+from jax.typing import DTypeLike
+from jaxtyping import Array
 from scipy import special
 
 from gsrjax.special.von_mises_fisher import log_area
@@ -14,6 +17,11 @@ def gauss_legendre(count: int) -> tuple[np.ndarray, np.ndarray]:
     """Nodes and weights on [0, 1]."""
     nodes, weights = np.polynomial.legendre.leggauss(count)
     return (nodes + 1) / 2, weights / 2
+
+
+def along_first_axis(count: int, dtype: DTypeLike, rank: int) -> list[Array]:
+    """`gauss_legendre`, with an axis of its own before `rank` others to broadcast over."""
+    return [jnp.asarray(x, dtype).reshape(-1, *(1,) * rank) for x in gauss_legendre(count)]
 
 
 @cache
