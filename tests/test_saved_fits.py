@@ -104,7 +104,11 @@ def test_loading_runs_nothing_that_the_file_names(fits, tmp_path):
 def test_a_failed_save_leaves_the_earlier_file(fits, tmp_path, monkeypatch):
     before = fits["mle"].save(tmp_path).read_bytes()
 
+    write = Path.write_bytes
+
     def fail_midway(path, data):
+        if tmp_path not in path.parents:  # such as JAX's cache
+            return write(path, data)
         with open(path, "wb") as file:
             file.write(data[:10])
         raise OSError("disk full")
