@@ -27,6 +27,11 @@ class NotPlain(TypeError):
     """The value holds code, such as a user's own kernel."""
 
 
+def fields_of(value: Any) -> dict[str, Any]:
+    """A dataclass's fields by name, uncopied."""
+    return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+
+
 def encode(value: Any, arrays: list[np.ndarray]) -> Any:
     """`value` for `json.dumps`. Its numeric arrays are appended to `arrays`."""
 
@@ -60,8 +65,7 @@ def encode(value: Any, arrays: list[np.ndarray]) -> Any:
     if isinstance(value, tabulated.Constant):
         return {"constant": encode(value.values, arrays)}
     if type(value) in _PARTS.values():
-        fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-        return {"part": each([type(value).__name__, fields])}
+        return {"part": each([type(value).__name__, fields_of(value)])}
     raise NotPlain(type(value).__name__)
 
 

@@ -1,6 +1,5 @@
 """Parameter recovery: simulate people in a user's own design, fit them, and compare."""
 
-import dataclasses
 import functools
 import hashlib
 import json
@@ -20,7 +19,7 @@ from gsrjax import _checks, _devices
 from gsrjax.inference.maximum_likelihood import rows_of
 from gsrjax.inference.parameters import Parameter
 from gsrjax.study import dataset as datasets
-from gsrjax.study import designs, fitting, simulating, units
+from gsrjax.study import designs, fitting, plain, simulating, units
 from gsrjax.study import geometry as geometries
 from gsrjax.study.alternatives import listed
 from gsrjax.study.base import FIXED, AbstractTableFit
@@ -101,7 +100,7 @@ class _Study:
 
     def mark(self, people: int, size: int) -> str:
         """A digest of everything that the results depend on, the same in every process."""
-        options = _keywords(self.options) | {"progress": None}
+        options = plain.fields_of(self.options) | {"progress": None}
         space, kernel = options.pop("space"), options.pop("kernel")
         own = [np.asarray(leaf).tolist() for leaf in jax.tree.leaves(space)]
         shape = re.sub(r"0x[0-9a-f]+", "", repr((jax.tree.structure(space), kernel)))
@@ -142,7 +141,9 @@ class _Study:
             value, true[name] = self._values(name, rows, random)
             values[name] = f"true {name}" if np.ndim(value) else value
             frame = frame.assign(**{values[name]: value}) if np.ndim(value) else frame
-        options: dict[str, Any] = _keywords(self.options) | {"seed": int(random.integers(2**32))}
+        options: dict[str, Any] = plain.fields_of(self.options) | {
+            "seed": int(random.integers(2**32))
+        }
         for name in (*_DESCRIBES_THE_FIT, "chains", "warmup", "draws", "acceptance"):
             del options[name]
         return simulating.simulate(frame, values, **options).assign(**{self.label: index + 1}), true
@@ -166,7 +167,9 @@ class _Study:
     def batch(self, people: Sequence[int]) -> pd.DataFrame:
         frames, values = zip(*map(self.person, people), strict=True)
         changed = {"participant": self.label, "where": None}
-        fit = fitting.fit(pd.concat(frames, ignore_index=True), **_keywords(self.options) | changed)
+        fit = fitting.fit(
+            pd.concat(frames, ignore_index=True), **plain.fields_of(self.options) | changed
+        )
         keys = ["participant", "parameter", "condition"]
         true = pd.DataFrame(self._true(fit, values), columns=[*keys, "true"])
         table = true.merge(fit.estimates[fit.estimates.flag != FIXED], on=keys)
@@ -177,10 +180,6 @@ class _Study:
                 shift = turn * np.round((rows.estimate - rows.true) / turn).to_numpy()
                 table.loc[rows.index, ["estimate", "lower", "upper"]] -= shift[:, None]
         return table.merge(fit.fits[["participant", "converged"]])
-
-
-def _keywords(options: Options) -> dict[str, Any]:
-    return {field.name: getattr(options, field.name) for field in dataclasses.fields(options)}
 
 
 def _drawn(name: str, given: Any, random: np.random.Generator) -> float:

@@ -44,7 +44,7 @@ def save(fit: AbstractTableFit, path: str | os.PathLike[str]) -> Path:
 
 def contents(fit: AbstractTableFit) -> bytes:
     arrays: list[np.ndarray] = []
-    options, wanting = _fields(fit.options), []
+    options, wanting = plain.fields_of(fit.options), []
     if fit.options.method != "mle":  # all of them, so that other defaults would change nothing
         options["priors"] = dict(zip(fit.priors.name, fit.priors.prior, strict=True))  # type: ignore[attr-defined]
     for name, value in options.items():
@@ -53,7 +53,7 @@ def contents(fit: AbstractTableFit) -> bytes:
         except plain.NotPlain:  # no other such option, as a date in `where`, is read again
             options[name] = None if name in _OWN_CODE else str(value)
             wanting += [name] if name in _OWN_CODE else []
-    dataset = _fields(fit.dataset)
+    dataset = plain.fields_of(fit.dataset)
     del dataset["geometry"]
     results = _optima(fit) if isinstance(fit, TableFit) else _draws(fit)
     # These come from a simulated likelihood's banks, or take long.
@@ -69,10 +69,6 @@ def contents(fit: AbstractTableFit) -> bytes:
             with archive.open(f"{place}.npy", "w", force_zip64=True) as member:
                 np.save(member, array, allow_pickle=False)
     return buffer.getvalue()
-
-
-def _fields(value: Any) -> dict[str, Any]:
-    return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
 
 
 def _optima(fit: TableFit) -> dict[str, Any]:
