@@ -133,6 +133,17 @@ def test_merged_labels_dates_and_formulas_in_a_workbook(tmp_path):
         load(path, sources="cue")
 
 
+def test_a_spreadsheets_errors_are_named(tmp_path):
+    path, rows = tmp_path / "t.xlsx", [list(row) for row in ROWS]
+    rows[3][2], rows[5][2], rows[7][0] = "#DIV/0!", "#N/A", "#REF!"
+    assert workbook(path, trials=rows)["trials"]["C4"].data_type == "e"
+    with pytest.raises(InputError, match="'rt', row 4, holds '#DIV/0!', which is a spreadsheet's"):
+        load(path)
+    found = load(path, missing="#DIV/0!")
+    assert found.left_out == {"rt is missing": 2}
+    assert any(note.startswith("In id, '#REF!' is a label") for note in found.notes)
+
+
 @pytest.mark.parametrize("suffix", ["xlsx", "xls", "parquet", "json", "mat"])
 def test_a_broken_file_is_refused(tmp_path, suffix):
     (tmp_path / f"t.{suffix}").write_bytes(b"PK\x03\x04\0\0\0\xff broken")

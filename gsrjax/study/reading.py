@@ -14,8 +14,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 import pandas as pd
 from bs4 import UnicodeDammit
-from pyarrow import ArrowException, parquet
-from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+from pyarrow import ArrowException
+from python_calamine import CalamineError, CalamineWorkbook, CellError, SheetVisibleEnum
 
 from gsrjax.study.cells import TEXT, folded, written
 from gsrjax.study.errors import InputError, listing, suggestion
@@ -97,6 +97,8 @@ def _numbered(frame: pd.DataFrame) -> Source:
 
 
 def _from_parquet(path: Path) -> pd.DataFrame:
+    from pyarrow import parquet
+
     with parquet.ParquetFile(path) as file:
         check_rows(file.metadata.num_rows)
         return file.read().to_pandas(integer_object_nulls=True, ignore_metadata=True)
@@ -156,9 +158,12 @@ def _merit(row: list[Any], wanted: set[str]) -> tuple[int, ...]:
 
 
 def _sheet_rows(book: CalamineWorkbook, name: str, merges: bool) -> list[list[Any]]:
-    """A sheet's values. A cell that is merged over several rows holds for each of them."""
+    """A sheet's values, with errors as their text. A cell merged over rows holds for each."""
     sheet = book.get_sheet_by_name(name, load_merged_cells=merges)
-    rows = sheet.to_python(skip_empty_area=False)
+    rows = [
+        [cell.value if isinstance(cell, CellError) else cell for cell in row]
+        for row in sheet.to_python(skip_empty_area=False, preserve_errors=True)
+    ]
     for (top, left), (bottom, _) in (merges and sheet.merged_cell_ranges) or []:
         for row in rows[top + 1 : bottom + 1]:
             row[left : left + 1] = rows[top][left : left + 1]

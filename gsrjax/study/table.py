@@ -16,7 +16,9 @@ IF_A_GAP = "If it marks a gap, give --missing COLUMN=VALUE."
 _SUMMARY = r"((grand|sub) ?)?(totals?|sum|means?|average|median|sd|std|stdev|min|max|count):?"
 _FOOTER_ROWS = 10
 _GROUPED = "may hold a thousands separator. Save the column without such separators."
+_SHEET_ERROR = r"#[A-Z/0]+[!?]$"
 _FAULTS = {
+    _SHEET_ERROR: f"is a spreadsheet's error. Mend its formula. {IF_A_GAP}",
     r"\d{4}-\d\d-\d\d": "is a date. A spreadsheet may have made it from a number such as 1.5.",
     r"-?\d{1,3}([.,'\s]\d{3})+([.,]\d+)?$": _GROUPED,
     "": f"is not a finite number. {IF_A_GAP} To leave rows out, give --where.",
@@ -200,7 +202,7 @@ class Table:
         self.notes += [
             f"In {name}, {level!r} is a label. If it is a gap, give --missing {name}={level}."
             for level in levels
-            if folded(level) in NO_NUMBER
+            if folded(level) in NO_NUMBER or re.match(_SHEET_ERROR, level)
         ]
 
     def drop(self, rows: np.ndarray, reason: str) -> None:
