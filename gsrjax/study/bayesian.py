@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 from jaxtyping import Array, PRNGKeyArray
-from tqdm import tqdm
 
+from gsrjax import _progress
 from gsrjax.inference import stand_in
 from gsrjax.inference.bayes.evaluation import over_draws
 from gsrjax.inference.bayes.sampling import Sample
@@ -197,8 +197,7 @@ class BayesianFit(AbstractTableFit):
     def _pointwise(self, name: str) -> Iterator[np.ndarray]:
         """Each person's log likelihoods, shaped ``(chains, draws, trials)``."""
         pairs = list(zip(self._scoring, self._vectors, strict=True))
-        shown: dict[str, Any] = {"delay": 1, "leave": False, "disable": not self.options.progress}
-        for problem, vectors in tqdm(pairs, name, unit="participant", **shown):
+        for problem, vectors in _progress.bar(name, "participant", self.options.progress, pairs):
             each = over_draws(base.scores, problem, vectors)[0][:, : problem.trials]
             yield each.reshape(*self.sample.latent.coefficients.shape[:2], -1)
 

@@ -13,9 +13,8 @@ from typing import Any
 import jax
 import numpy as np
 import pandas as pd
-from tqdm import tqdm
 
-from gsrjax import _checks, _devices
+from gsrjax import _checks, _devices, _progress
 from gsrjax.inference.maximum_likelihood import rows_of
 from gsrjax.inference.parameters import Parameter
 from gsrjax.study import dataset as datasets
@@ -258,8 +257,7 @@ def recover(
     at_once = _devices.processes() * jax.local_device_count()
     at_once *= _ON_AN_ACCELERATOR if _devices.accelerated() else 1
     turns = [left[start : start + at_once] for start in range(0, len(left), at_once)]
-    shown: dict[str, Any] = {"delay": 1, "leave": False, "disable": not options.progress}
-    for turn in tqdm(turns, "Recovering", unit="batch", **shown):
+    for turn in _progress.bar("Recovering", "batch", options.progress, turns):
         found = _devices.divided(share, turn, [mark])
         texts |= {batch: text.item() for batch, (text,) in zip(turn, found, strict=True)}
         _devices.by_first(functools.partial(write, turn))

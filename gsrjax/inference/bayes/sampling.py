@@ -1,12 +1,13 @@
 """Draws from a hierarchy's prior, or from its posterior by NUTS or variational inference."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
 from tqdm import tqdm
 
+from gsrjax import _progress
 from gsrjax.inference.bayes import nuts, variational
 from gsrjax.inference.bayes.approach import Approach, Banks
 from gsrjax.inference.bayes.hierarchy import Hierarchy, Latent
@@ -25,11 +26,6 @@ class Sample(NamedTuple):
     statistics: dict[str, np.ndarray]
     banks: Banks | None = None
     """`None` if the likelihood was exact."""
-
-
-def _bar(total: int, name: str, progress: bool) -> tqdm:
-    shown: dict[str, Any] = {"delay": 1, "mininterval": 0.5, "leave": False, "unit": "draw"}
-    return tqdm(total=total, desc=name, disable=not progress, **shown)
 
 
 def from_prior(hierarchy: Hierarchy, draws: int, seed: int) -> Sample:
@@ -70,6 +66,36 @@ def _start(posterior: Posterior, scales: np.ndarray, random: np.random.Generator
     return state
 
 
+def _kept(
+    posterior: Posterior,
+    drawn: nuts.Draws,
+    step: float,
+    warmup: int,
+    draws: int,
+    acceptances: Sequence[float],
+    random: np.random.Generator,
+    bar: tqdm,
+) -> tuple[nuts.Draws, float]:
+    """The draws to keep after those `drawn` for the metric, and the step that made them.
+
+    The step is tuned to each of `acceptances` in turn, until no kept transition diverges.
+    """
+    variance = _variance(drawn)
+    for acceptance in acceptances:
+        bar.total = bar.n + len(drawn.position) * (warmup + draws)
+        tuning = nuts.Tuning(step, variance, acceptance)
+        drawn, step = nuts.run(posterior, nuts.ends(drawn), tuning, warmup, random, bar)
+        tuning, parts = tuning._replace(step=step, acceptance=0.0), []
+        for part in np.array_split(np.arange(draws), 1 if acceptance == acceptances[-1] else 5):
+            drawn, _ = nuts.run(posterior, nuts.ends(drawn), tuning, len(part), random, bar)
+            parts.append(drawn)
+            if drawn.diverging.any():
+                break
+        if not drawn.diverging.any():
+            break
+    return nuts.Draws(*(np.concatenate(each, 1) for each in zip(*parts, strict=True))), step
+
+
 def by_nuts(
     approach: Approach,
     chains: int,
@@ -86,7 +112,8 @@ def by_nuts(
     random, hierarchy = np.random.default_rng(approach.seed), approach.hierarchy
     first, second, third, last = (round(warmup * share) for share in (0.1, 0.2, 0.45, 0.25))
     scales = hierarchy.scales_at(random.uniform(0.2, 0.7, (chains, hierarchy.scales)))
-    with _bar(chains * (first + second + third + last + draws), "Sampling", progress) as bar:
+    total = chains * (first + second + third + last + draws)
+    with _progress.bar("Sampling", "draw", progress, total=total) as bar:
         posterior = approach.posterior()
         tuning = nuts.Tuning(0.2, _first_variance(posterior), 0.8, 6)
         for length in (first, second):
@@ -98,21 +125,7 @@ def by_nuts(
         tuning.variance[: hierarchy.scales] = _variance(drawn)[: hierarchy.scales]
         starts = [_start(posterior, own, random) for own in scales]
         drawn, step = nuts.run(posterior, starts, tuning._replace(depth=7), third, random, bar)
-        variance = _variance(drawn)
-        for acceptance in acceptances:
-            bar.total = bar.n + chains * (last + draws)
-            tuning = nuts.Tuning(step, variance, acceptance)
-            drawn, step = nuts.run(posterior, nuts.ends(drawn), tuning, last, random, bar)
-            tuning = tuning._replace(step=step, acceptance=0.0)
-            parts = []
-            for part in np.array_split(np.arange(draws), 1 if acceptance == acceptances[-1] else 5):
-                drawn, _ = nuts.run(posterior, nuts.ends(drawn), tuning, len(part), random, bar)
-                parts.append(drawn)
-                if drawn.diverging.any():
-                    break
-            else:
-                break
-    drawn = nuts.Draws(*(np.concatenate(each, 1) for each in zip(*parts, strict=True)))
+        drawn, step = _kept(posterior, drawn, step, last, draws, acceptances, random, bar)
     statistics = {
         "diverging": drawn.diverging,
         "energy": drawn.energy,
@@ -134,7 +147,7 @@ def by_variational_inference(approach: Approach, draws: int, progress: bool) -> 
     fresh = variational.Guide(np.zeros(posterior.size), np.log(_first_variance(posterior) / 2) / 2)
     fresh.mean[own] = hierarchy.scales_at(np.full(hierarchy.scales, 0.4))
     total = variational.STRETCH * (sum(map(len, stages)) + stretches)
-    with _bar(total, "Approximating", progress) as bar:
+    with _progress.bar("Approximating", "draw", progress, total=total) as bar:
         for rates in stages:
             guide, positions, _ = variational.run(posterior, fresh, rates, random, bar)
             if len(positions) < variational.STRETCH:
