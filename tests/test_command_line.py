@@ -3,8 +3,10 @@
 import base64
 import re
 import shlex
+from functools import partial
 
 import jax
+import matplotlib
 import numpy as np
 import pandas as pd
 import pytest
@@ -13,6 +15,7 @@ from matplotlib import pyplot
 import gsrjax as gj
 from gsrjax import _version, cli
 from gsrjax.report import page
+from gsrjax.study.writing import csv_text
 
 LABELS = ["<script>alert(1)</script>", "=1+1", "$\\frac 色$"]
 
@@ -140,3 +143,23 @@ def test_plots_draw_what_they_say(command):
     assert gj.plots.support(ring, ring.embed(0.0)).lines[0].get_ydata().max() == pytest.approx(1)
     assert len(gj.plots.embedding(gj.spaces.plane((0, 0), (1, 1), 0.3), (0, 1, 2)).lines) == 18
     pyplot.close("all")
+
+
+def test_rows_that_share_a_figure_look_as_they_do_alone():
+    values = {"drift": 2.0, "threshold": 1.5, "ndt": 0.3}
+    trials = gj.simulate(200, values, model="cdm")
+    fit = gj.fit(trials, model="cdm", response="response", rt="rt", starts=1, progress=False)
+    slow, plots = fit.dataset.rt > 1, (gj.plots.responses, gj.plots.time_quantiles)
+    rows = [[partial(plot, fit, where=own) for plot in plots] for own in (slow, ~slow)]
+    with matplotlib.rc_context(page._STYLE):
+        assert list(page._images(rows)) == [page._image(row) for row in rows]
+
+
+def test_written_numbers_read_back_exactly():
+    numbers = [0.1 + 0.2, -1e-7, 3.0, 1e300, -np.inf, np.nan]
+    table = pd.DataFrame({"x": numbers, "n": range(6), "label": "-a"}, index=[5, 3, 3, 2, 1, 0])
+    text = csv_text(table)
+    assert text.endswith("\n,5,'-a\n")
+    np.testing.assert_array_equal(
+        [float(row.split(",")[0] or "nan") for row in text.split()[1:]], numbers
+    )

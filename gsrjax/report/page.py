@@ -13,6 +13,7 @@ import jinja2
 import matplotlib
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from gsrjax._version import version
@@ -28,11 +29,14 @@ class Panel(NamedTuple):
     image: str
 
 
-def _image(
-    drawings: Sequence[Callable[..., Any]], legend: bool = True, slanted: bool = False
-) -> str:
-    """A row of plots, as an SVG in a data address. Fixed margins are far quicker than a layout."""
-    columns = max(len(drawings), 3)
+def _images(
+    rows: Sequence[Sequence[Callable[..., Any]]], legend: bool = True, slanted: bool = False
+) -> Iterator[str]:
+    """Each row of plots, as an SVG in a data address. Rows must differ only in their trials.
+
+    They share one figure, since axes are slow to make. Fixed margins are far quicker than a layout.
+    """
+    columns = max(len(rows[0]), 3)
     figure = Figure(figsize=(3.5 * columns, 3.2 if slanted else 2.5))
     margins = {
         "left": 0.2 / columns,
@@ -41,12 +45,29 @@ def _image(
         "bottom": 0.36 if slanted else 0.19,
     }
     grid = figure.add_gridspec(1, columns, wspace=0.27, **margins)  # type: ignore[arg-type]
-    for index, draw in enumerate(drawings):
-        ax = draw(ax=figure.add_subplot(grid[index]))
-        ax.locator_params(axis="y", nbins=4)
-        if legend and index == 0:
-            ax.legend(frameon=False, fontsize="small", loc="upper left", handlelength=1.2)
-    return _encoded(figure)
+    axes = [figure.add_subplot(grid[index]) for index in range(len(rows[0]))]
+    for drawings in rows:
+        for ax, draw in zip(axes, drawings, strict=True):
+            _empty(ax)
+            draw(ax=ax).locator_params(axis="y", nbins=4)
+        if legend and axes[0].get_legend() is None:
+            axes[0].legend(frameon=False, fontsize="small", loc="upper left", handlelength=1.2)
+        yield _encoded(figure)
+
+
+def _image(
+    drawings: Sequence[Callable[..., Any]], legend: bool = True, slanted: bool = False
+) -> str:
+    return next(_images([drawings], legend, slanted))
+
+
+def _empty(ax: Axes) -> None:
+    """Remove the data and its limits. `Axes.clear` would make every tick anew."""
+    for artist in (*ax.lines, *ax.patches, *ax.collections):
+        artist.remove()
+    ax.containers.clear()
+    ax.relim()
+    ax.set_autoscale_on(True)
 
 
 def _wide(draw: Callable[..., Any], rows: int) -> str:
@@ -76,8 +97,8 @@ def _condition_panels(
         plots.insert(1, fit_plots.errors)
     for feature in reversed(list(fit.dataset.features)[:3]):
         plots.insert(1, partial(fit_plots.choices_by_feature, feature=feature))
-    for name, rows in conditions:
-        image = _image([partial(plot, fit, where=rows) for plot in plots])
+    images = _images([[partial(plot, fit, where=rows) for plot in plots] for _, rows in conditions])
+    for (name, rows), image in zip(conditions, images, strict=True):
         yield Panel(f"{name} ({rows.sum():,} trials)", image)
 
 

@@ -1,16 +1,15 @@
-"""Formulas such as ``threshold ~ isSpeed + (1 | id)``: from columns to design matrices."""
+"""Formulas such as ``threshold ~ isSpeed + (1 | id)``: from columns to design matrices.
+
+`formulae` is slow to import, so it is loaded only where there is a formula.
+"""
 
 import contextlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import formulae
 import numpy as np
 import pandas as pd
-from formulae import expr
-from formulae.parser import Parser
-from formulae.scanner import Scanner
 
 from gsrjax.study import columns
 from gsrjax.study.errors import InputError
@@ -31,6 +30,9 @@ class Formula:
     """
 
     def __init__(self, text: str) -> None:
+        from formulae.parser import Parser
+        from formulae.scanner import Scanner
+
         self.text = str(text).strip()
         parameter, tilde, terms = self.text.partition("~")
         self.parameter = parameter.strip().strip("`")
@@ -55,6 +57,8 @@ class Formula:
             raise InputError(f"Cannot use the formula {self.text!r}: {error}") from None
 
     def _check(self, node: Any, coded: bool, powers: int = 0) -> None:
+        from formulae import expr
+
         children: list[Any] = []
         match node:
             case expr.Variable() | expr.QuotedName():
@@ -121,6 +125,8 @@ class Formula:
 
 def _split(terms: str) -> tuple[str, list[tuple[str, str]]]:
     """The common terms, and each group term's own terms and column."""
+    from formulae.scanner import Scanner
+
     pieces: list[list[str]] = [[]]
     depth = 0
     for token in Scanner(terms).scan(add_intercept=False)[:-1]:
@@ -142,6 +148,8 @@ def _split(terms: str) -> tuple[str, list[tuple[str, str]]]:
 
 
 def _evaluate(text: str, variables: pd.DataFrame) -> "Terms | None":
+    import formulae
+
     found = formulae.design_matrices(text, variables, "error", extra_namespace=_FUNCTIONS).common
     if found is None:
         return None
@@ -154,6 +162,8 @@ def _evaluate(text: str, variables: pd.DataFrame) -> "Terms | None":
 
 
 def _require_small(node: Any) -> None:
+    from formulae import expr
+
     node = node.value if isinstance(node, expr.Assign) else node
     if (
         not isinstance(node, expr.Literal)

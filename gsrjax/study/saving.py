@@ -10,6 +10,7 @@ import io
 import json
 import os
 import zipfile
+import zlib
 from pathlib import Path
 from typing import Any
 
@@ -66,9 +67,16 @@ def contents(fit: AbstractTableFit) -> bytes:
     with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         archive.writestr("fit.json", json.dumps(manifest, allow_nan=False))
         for place, array in enumerate(arrays):
+            archive.compression = zipfile.ZIP_DEFLATED if _shrinks(array) else zipfile.ZIP_STORED
             with archive.open(f"{place}.npy", "w", force_zip64=True) as member:
                 np.save(member, array, allow_pickle=False)
     return buffer.getvalue()
+
+
+def _shrinks(array: np.ndarray) -> bool:
+    """Whether it is worth compressing. Measured numbers take long, and hardly shrink."""
+    beginning = array.flat[:8192].tobytes()
+    return len(zlib.compress(beginning, 1)) < 0.8 * len(beginning)
 
 
 def _optima(fit: TableFit) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from typing import Any
 
 import jax
 import pandas as pd
+import pyarrow
 
 
 def _as_text(value: Any) -> Any:
@@ -21,7 +22,10 @@ def csv_text(table: pd.DataFrame) -> str:
     """`table` as CSV that is safe to open in a spreadsheet."""
     safe = table.rename(columns=_as_text)
     for index, dtype in enumerate(table.dtypes):
-        if not pd.api.types.is_numeric_dtype(dtype):
+        if dtype == "float64":  # Arrow writes the shortest exact digits far sooner than pandas
+            digits = pyarrow.array(table.iloc[:, index], from_pandas=True).cast("string")
+            safe.isetitem(index, digits.to_numpy(zero_copy_only=False))
+        elif not pd.api.types.is_numeric_dtype(dtype):
             cells = [_as_text(cell) for cell in table.iloc[:, index].tolist()]
             safe.isetitem(index, pd.array(cells, dtype=object))
     return safe.to_csv(index=False, lineterminator="\n")
