@@ -3,8 +3,10 @@
 import contextlib
 import gc
 import importlib
+import time
 from collections.abc import Iterator
 
+BEGAN = time.time()
 _MANY = 10_000  # new objects
 
 

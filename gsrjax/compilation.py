@@ -6,10 +6,12 @@ import hashlib
 import os
 import platform
 import re
+import sys
 import threading
 import time
 import warnings
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -88,8 +90,29 @@ def _mend(folder: Path, show: Callable[..., None], message: Any, *rest: Any, **n
 
 
 @contextlib.contextmanager
+def meanwhile(work: Callable[[], Any]) -> Iterator[None]:
+    """Do `work` in a thread once XLA first compiles or loads a program, which leaves Python idle.
+
+    It is only a head start: it may never be done, and its result and errors are dropped.
+    """
+    left = [work]
+
+    def began(event: str, *_: Any, **__: Any) -> None:
+        if event == "/jax/core/compile/backend_compile_duration":
+            with contextlib.suppress(IndexError):
+                pool.submit(left.pop())
+
+    with ThreadPoolExecutor(1) as pool:
+        jax.monitoring.register_scalar_listener(began)
+        try:
+            yield
+        finally:
+            jax.monitoring.unregister_scalar_listener(began)
+
+
+@contextlib.contextmanager
 def announced(shown: bool) -> Iterator[None]:
-    """While this is open, a long compilation shows a running clock on standard error."""
+    """While this is open, standard error names a long compilation; a terminal shows a clock."""
     if not shown or not _announcing.acquire(blocking=False):
         yield
         return
@@ -109,9 +132,12 @@ def announced(shown: bool) -> Iterator[None]:
     def watch() -> None:
         while not over.wait(_PATIENCE / 4):
             if any(time.monotonic() - start > _PATIENCE for start in stages[:1]):
-                with tqdm(bar_format="Compiling the model [{elapsed}]", leave=False) as clock:
+                live = sys.stderr.isatty()
+                words = "Compiling the model" + " [{elapsed}]" * live
+                with tqdm(bar_format=words, leave=False, position=None if live else 0) as clock:
                     while not over.wait(_PATIENCE / 4) and stages:
-                        clock.refresh()
+                        if live:
+                            clock.refresh()
 
     watcher = threading.Thread(target=watch, daemon=True)
     jax.monitoring.register_scalar_listener(began)

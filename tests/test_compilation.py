@@ -109,7 +109,11 @@ def test_the_oldest_programs_go_once_the_cache_is_full(tmp_path, monkeypatch):
     assert sorted(path.name for path in folder.iterdir()) == ["b-cache", "c-cache", "notes.txt"]
 
 
-def test_a_long_compilation_is_announced(monkeypatch, capsys):
+@pytest.mark.parametrize("terminal", [True, False])
+def test_a_long_compilation_is_announced_and_only_a_terminal_gets_a_clock(
+    terminal, monkeypatch, capsys
+):
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: terminal)
     monkeypatch.setattr(compilation, "_PATIENCE", 0.02)
     shown = []
 
@@ -117,10 +121,22 @@ def test_a_long_compilation_is_announced(monkeypatch, capsys):
         while "Compiling" not in "".join(shown) and len(shown) < 3000:
             time.sleep(0.01)
             shown.append(capsys.readouterr().err)
+        time.sleep(0.1)
         return x
 
     with compilation.announced(True):
         time.sleep(0.1)
         assert capsys.readouterr().err == ""
         jax.jit(slow)(1.0)
-    assert "Compiling the model" in "".join(shown)
+    written = "".join(shown) + capsys.readouterr().err
+    assert ("Compiling the model [00:0" in written) == terminal
+    assert terminal or written.count("Compiling the model") == 1
+
+
+def test_other_work_begins_with_the_first_compilation_and_may_fail():
+    calls = []
+    with compilation.meanwhile(lambda: calls.append("idle")):
+        pass
+    with compilation.meanwhile(lambda: calls.append("busy") or 1 / 0):
+        assert jax.jit(lambda x: x + 1)(1) + jax.jit(lambda x: x + 2)(1) == 5
+    assert calls == ["busy"]

@@ -12,7 +12,9 @@ import io
 import sys
 from collections.abc import Sequence
 
-from gsrjax import compilation
+import jax
+
+from gsrjax import _traces, compilation
 from gsrjax._version import version
 
 COMMANDS = ("fit", "simulate", "compare", "demo")
@@ -47,13 +49,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if arguments is None:  # the process is ours
         # Imports and tracing make many lasting objects. Searching them for garbage, now and on
         # the way out, would take a fifth of a short run.
-        gc.set_threshold(200_000)
+        gc.set_threshold(1_000_000)
         atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):  # a label must not fail in a narrow encoding
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         options = vars(_parser().parse_args(arguments))
-        compilation.keep_compilations()
+        chosen = jax.config.values["jax_compilation_cache_dir"]
+        if (folder := compilation.keep_compilations()) and not chosen and arguments is None:
+            _traces.keep(folder)
         with compilation.announced(sys.stderr.isatty()):
             options.pop("run")(options)
     except (ValueError, OSError) as error:

@@ -1,9 +1,11 @@
 """Fit a model to a table of trials."""
 
 import argparse
+import importlib
 from pathlib import Path
 from typing import Any
 
+from gsrjax import compilation
 from gsrjax.cli import model_options, outputs
 from gsrjax.study.options import METHODS
 
@@ -46,11 +48,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: dict[str, Any]) -> None:
-    from gsrjax.report.files import write_report
     from gsrjax.study.fitting import fit
 
     file, out = arguments.pop("file"), outputs.folder(arguments.pop("out"))
     arguments["priors"] = model_options.once_each(arguments["priors"] or [], "--prior") or None
-    result = fit(file, **model_options.keywords(arguments))
-    print(result, flush=True)
+    with compilation.meanwhile(lambda: importlib.import_module("matplotlib.figure")):
+        result = fit(file, **model_options.keywords(arguments))
+        print(result, flush=True)
+    from gsrjax.report.files import write_report
+
     print(f"\nWrote the tables and {write_report(result, out)}")

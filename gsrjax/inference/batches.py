@@ -8,7 +8,7 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding
 
-from gsrjax import _devices
+from gsrjax import _devices, _traces
 from gsrjax.inference import lbfgs
 from gsrjax.inference.lbfgs import Point, Request, Search
 
@@ -32,7 +32,7 @@ def lanes(problem: Any, count: int) -> int:
         return min(most, 16)  # they run in turn, so more would only delay the progress bar
     if most == 1:
         return 1
-    form, arrays = lbfgs.split(problem)
+    form, arrays = _traces.split(problem)
     needs: Any = lbfgs.compiled.lower(form, arrays, problem.start, 0).compile().memory_analysis()
     memory = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit", _MEMORY)
     fitting = int(_SHARE * memory / (needs.temp_size_in_bytes + needs.argument_size_in_bytes))
@@ -41,7 +41,7 @@ def lanes(problem: Any, count: int) -> int:
 
 def run(problems: Sequence[Any], searches: Sequence[Search[Any]]) -> Iterator[tuple[int, Any]]:
     """The place and the result of each problem's search, a batch at a time."""
-    parts = [lbfgs.split(problem) for problem in problems]
+    parts = [_traces.split(problem) for problem in problems]
     kinds: dict[Any, list[int]] = {}
     for index, (form, arrays) in enumerate(parts):
         kinds.setdefault((form, *map(np.shape, arrays)), []).append(index)

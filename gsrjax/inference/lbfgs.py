@@ -4,12 +4,12 @@ from collections.abc import Callable, Generator, Sequence
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 from jaxtyping import Array, Float
+
+from gsrjax import _traces
 
 Vector = Float[Array, " size"]
 
@@ -20,6 +20,9 @@ class Point(NamedTuple):
     vector: Any
     loss: Any
     gradient: Any
+
+
+jax.export.register_namedtuple_serialization(Point, serialized_name="gsrjax.Point")
 
 
 class Request(NamedTuple):
@@ -48,6 +51,8 @@ def minimize(loss: Callable[[Vector], Array], start: Vector, max_steps: Array) -
     The loss is compiled once, inside the line search: a first step of length zero evaluates
     the start. Where it is not finite it counts as infinite, and the search steps back.
     """
+    import optax  # which a kept trace does without
+
     curvature = optax.scale_by_lbfgs(memory_size=20)
     search = optax.scale_by_zoom_linesearch(max_linesearch_steps=20, initial_guess_strategy="one")
 
@@ -93,32 +98,20 @@ def minimize(loss: Callable[[Vector], Array], start: Vector, max_steps: Array) -
     return point._replace(loss=jnp.where(point.loss < unseen, point.loss, jnp.inf))
 
 
-def split(problem: Any) -> tuple[Any, list[Any]]:
-    """A problem's form, which can be hashed, and its arrays."""
-    leaves, structure = jax.tree.flatten(problem)
-    arrays = [leaf if eqx.is_array(leaf) else None for leaf in leaves]
-    constants = ((leaf,) if a is None else None for leaf, a in zip(leaves, arrays, strict=True))
-    return (structure, tuple(constants)), arrays
-
-
 @partial(jax.jit, static_argnums=(0,))
 def compiled(form: Any, arrays: list[Any], start: Any, max_steps: Any) -> Point:
-    """`minimize` for the loss of a problem that was `split`."""
-    structure, constants = form
-    leaves = [
-        array if constant is None else constant[0]
-        for array, constant in zip(arrays, constants, strict=True)
-    ]
-    return minimize(jax.tree.unflatten(structure, leaves).loss, start, max_steps)
+    """`minimize` for the loss of a problem that was split."""
+    return minimize(_traces.joined(form, arrays).loss, start, max_steps)
 
 
 def descent(problem: Any) -> Callable[[np.ndarray, int], Point]:
     """`minimize` for `problem.loss`, with its arrays put on the device once for all calls."""
-    form, arrays = split(problem)
+    form, arrays = _traces.split(problem)
     arrays = jax.device_put(arrays)
+    program = _traces.program(compiled, form, arrays, problem.start, 0)
 
     def descend(start: np.ndarray, max_steps: int) -> Point:
-        return Point(*map(np.asarray, compiled(form, arrays, start, max_steps)))
+        return Point(*map(np.asarray, program(arrays, start, max_steps)))
 
     return descend
 

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from tqdm import tqdm
 
-from gsrjax import _checks, _devices, _startup, compilation
+from gsrjax import _checks, _devices, _progress, _startup, _traces, compilation
 from gsrjax.inference import anchoring, batches, lbfgs, search
 from gsrjax.inference.curvature import Curvature
 from gsrjax.inference.lbfgs import Point, Search
@@ -95,8 +95,7 @@ def optimise(
     _checks.count("max_steps", max_steps, 1, 10**6)
     if bank_size is not None:
         _checks.count("bank_size", bank_size, 1, 10**8)
-    shown: dict[str, Any] = {"delay": 1, "mininterval": 0.5, "leave": False}
-    bar = tqdm(total=len(problems), desc="Fitting", unit="fit", disable=not progress, **shown)
+    bar = _progress.bar("Fitting", "fit", progress, total=len(problems))
     with jax.enable_x64(True), compilation.announced(progress), bar:
         first = next(iter(problems.values()))
         if places := first.inexact(always=True) if simulate else _inexact(first):
@@ -131,7 +130,7 @@ def _unpacked(own: Problem, vector: np.ndarray, loss: Any, *shape: Any) -> Maxim
 def _inexact(problem: Problem) -> tuple[int, ...]:
     """The places of the parts to simulate. If there are none, the exact fit is now traced."""
     try:
-        lbfgs.compiled.trace(*lbfgs.split(problem), problem.start, 0)
+        _traces.trace(lbfgs.compiled, *_traces.split(problem), problem.start, 0)
     except NotImplementedError:
         if places := problem.inexact(always=False):
             return places

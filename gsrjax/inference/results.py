@@ -3,13 +3,14 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
-import equinox as eqx
 import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
+from gsrjax import _traces
 from gsrjax.inference.curvature import Curvature
 from gsrjax.inference.parameters import Block
 from gsrjax.inference.problem import Problem
@@ -145,8 +146,9 @@ class MaximumLikelihoodFit:
 
         The first axis of each result must run over the trials.
         """
+        form, arrays = _traces.split((function, self.problem, self.vector, arguments))
         with jax.enable_x64(True):
-            result = _apply(function, self.problem, self.vector, arguments)
+            result = _traces.program(_apply, form, arrays)(arrays)
         return jax.tree.map(lambda values: np.asarray(values)[: self.trials], result)
 
     def _block(self, name: str) -> Block:
@@ -194,8 +196,7 @@ class MaximumLikelihoodFit:
         return "\n".join(lines)
 
 
-@eqx.filter_jit
-def _apply(
-    function: Callable[..., Any], problem: Problem, vector: Any, arguments: tuple[Any, ...]
-) -> Any:
+@partial(jax.jit, static_argnums=0)
+def _apply(form: Any, arrays: list[Any]) -> Any:
+    function, problem, vector, arguments = _traces.joined(form, arrays)
     return function(problem.model(vector), problem.response, problem.rt, *arguments)
