@@ -1,7 +1,9 @@
 """Waiting less for compilation, and being told what the wait is for."""
 
+import atexit
 import contextlib
 import functools
+import gc
 import hashlib
 import os
 import platform
@@ -62,6 +64,9 @@ def keep_compilations() -> Path | None:
     compilation_cache.reset_cache()  # JAX may already have found that it has none
     warnings.filterwarnings("always", _TROUBLE)
     warnings.showwarning = functools.partial(_mend, folder, warnings.showwarning)
+    # Python then skips the first of its searches for garbage at exit, a tenth of a second with JAX
+    # loaded. The later ones still finalise everything.
+    atexit.register(gc.disable)
     return folder
 
 

@@ -16,7 +16,7 @@ from gsrjax import compilation
 
 COMPILING = "/jax/core/compile/backend_compile_duration"
 SESSION = """
-import gc, jax, numpy
+import gc, jax, numpy, os
 collector = gc.isenabled(), gc.get_threshold(), gc.get_freeze_count()
 before = dict(jax.config.values)
 import gsrjax
@@ -36,6 +36,12 @@ for damage in (False, False, True, False):
     events.clear()
     assert jax.jit(jax.numpy.square)(numpy.float32(3)) == 9
     print("kept" if "/jax/compilation_cache/cache_hits" in events else "compiled")
+class Last:
+    def __del__(self, write=os.write):
+        write(1, b"finalised")
+cycle = Last()
+cycle.itself = cycle
+del cycle
 """
 
 
@@ -70,12 +76,12 @@ def test_other_numbers_of_trials_and_participants_compile_nothing(compiled):
 def test_a_second_session_reads_what_was_kept_and_mends_a_damaged_entry(tmp_path):
     environment = {name: v for name, v in os.environ.items() if not name.startswith("JAX_")}
     environment |= {"HOME": str(tmp_path), "XDG_CACHE_HOME": str(tmp_path)}
-    command = [sys.executable, "-W", "error", "-c", SESSION]
+    command = [sys.executable, "-u", "-W", "error", "-c", SESSION]
     done = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
     folder, *outcomes = done.stdout.splitlines()
     assert folder.startswith(str(tmp_path))
-    assert outcomes == ["compiled", "kept", "compiled", "kept"]
+    assert outcomes == ["compiled", "kept", "compiled", "kept", "finalised"]
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from gsrjax import _startup
 from gsrjax.study import columns
 from gsrjax.study.errors import InputError
 
@@ -30,8 +31,9 @@ class Formula:
     """
 
     def __init__(self, text: str) -> None:
-        from formulae.parser import Parser
-        from formulae.scanner import Scanner
+        with _startup.uncollected():
+            from formulae.parser import Parser
+            from formulae.scanner import Scanner
 
         self.text = str(text).strip()
         parameter, tilde, terms = self.text.partition("~")
