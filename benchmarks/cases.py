@@ -481,13 +481,18 @@ CASES = {
         lambda p: gj.lattice(shares(p), 3, p["step_time"], ndt=p["ndt"]),
         lattice_baseline,
         PUBLISHED,
+        lambda p, choice, rt: reference.lattice(
+            shares(p), 3, p["step_time"], choice, rt - p["ndt"]
+        ),
     ),
     "ballistic": Case(
         {"baseline": 1.5, "drift": 0.6, "threshold": 1.5, "ndt": 0.3},
         ballistic,
         ballistic_baseline,
         ("NumPy", "published"),
-        paired=("baseline", "drift", "threshold"),
+        lambda p, choice, rt: reference.ballistic(
+            rates(p), 0.5, 0.5, p["threshold"], choice, rt - p["ndt"]
+        ),
     ),
     "scdm": Case(
         {"drift": 3.0, "threshold": 1.5, "ndt": 0.3},

@@ -88,3 +88,30 @@ def racers(drift, threshold, choice, time):
     law = stats.invgauss(1 / (drift * threshold), scale=threshold**2)
     won = choice[:, None] == np.arange(len(drift))
     return np.where(won, law.logpdf(time[:, None]), law.logsf(time[:, None])).sum(1)
+
+
+def ballistic(drift, sd, start_range, threshold, choice, time):
+    """Independent straight paths, averaged by brute force over each one's start."""
+    shares, weights = special.roots_sh_legendre(60)
+    needed = (threshold - start_range * shares) / time[:, None, None]
+    law = stats.norm(drift[:, None], sd)
+    density, survival = (
+        law.pdf(needed) * needed @ weights / time[:, None],
+        law.cdf(needed) @ weights,
+    )
+    return np.log(np.where(choice[:, None] == np.arange(len(drift)), density, survival)).sum(1)
+
+
+def lattice(shares, threshold, step_time, choice, time):
+    """The lattice walk, by following each count of steps, with a gamma time for their number."""
+    size = 150
+    first, second = np.ogrid[:size, :size]
+    mass, density = np.zeros((size, size)), 0
+    mass[0, 0] = 1
+    for steps in range(1, 2 * size):
+        mass = shares @ np.stack([np.roll(mass, 1, 0), np.roll(mass, 1, 1), mass], 1)
+        counts = np.array(np.broadcast_arrays(first, second, steps - first - second))
+        won = 1.5 * counts - 0.5 * steps >= threshold
+        density += (mass * won).sum((1, 2))[choice] * stats.gamma.pdf(time, steps, scale=step_time)
+        mass = mass * ~won.any(0)
+    return np.log(density)

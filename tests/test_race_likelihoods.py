@@ -1,7 +1,10 @@
-"""The exact likelihoods of two choices, independent racers and the lattice."""
+"""The exact likelihoods of two choices, independent racers, ballistic racers and the lattice."""
+
+import itertools
 
 import jax
 import jax.numpy as jnp
+import mpmath
 import numpy as np
 import pytest
 import race_references as known
@@ -9,6 +12,7 @@ from scipy import linalg, stats
 
 import gsrjax as gj
 from gsrjax import spaces
+from gsrjax.special import logspace
 
 TIMES = np.geomspace(0.02, 6, 25)
 
@@ -99,3 +103,126 @@ def test_the_lattice_density_is_the_matrix_exponential(x64):
         np.testing.assert_allclose(found[:, case], exact, rtol=1e-6, atol=1e-300)
     cdf = model.time_cdf(times[:, None, None])[:, 2, 0]
     np.testing.assert_allclose(cdf, stats.gamma.cdf(times, 2, scale=0.1), rtol=1e-5)
+
+
+def test_the_vectorised_logarithm_is_numpys(x64):
+    values = np.r_[np.geomspace(1e-300, 1e300, 5001), 1 + np.linspace(-0.4, 0.5, 1001), np.nan]
+    np.testing.assert_allclose(jax.jit(logspace.log)(values), np.log(values), rtol=5e-16)
+
+
+def in_both_precisions(build, cases, exact):
+    """Check each row of `cases`, which ends in a time, with two racers that are alike."""
+    with mpmath.workdps(120):
+        logs = [float(mpmath.log(exact(*map(mpmath.mpf, case)))) for case in cases.tolist()]
+
+    def both(*parameters):
+        def total(*given):
+            return build(*given[:-1]).log_prob(1, given[-1])
+
+        return total(*parameters), jax.grad(lambda given: total(*given).sum())(parameters)
+
+    for double, tolerance in ((True, 1e-10), (False, 3e-5)):
+        with jax.enable_x64(double):
+            found, slopes = jax.jit(both)(*cases.T)
+        np.testing.assert_allclose(found, logs, rtol=tolerance, atol=tolerance)
+        assert np.isfinite(slopes).all()
+
+
+def test_racers_are_right_far_into_both_tails():
+    def exact(rate, sd, gap, t):
+        root, mirrored = mpmath.sqrt(t * (1 + sd**2 * t)), gap * (1 + 2 * sd**2 * t) + rate * t
+        touched = mpmath.exp(2 * gap * (rate + gap * sd**2)) * mpmath.ncdf(-mirrored / root)
+        score = (gap - rate * t) / root
+        return mpmath.npdf(score) * gap / (t * root) * (mpmath.ncdf(score) - touched)
+
+    def build(rate, sd, gap):
+        return gj.race(spaces.orthogonal(2), rate[:, None] * np.ones(2), gap, drift_sd=sd)
+
+    grid = [-6, -0.25, 0, 0.5, 8], [0, 1.5], [0.25, 4], [2**-10, 0.125, 1, 8, 4096]
+    in_both_precisions(build, np.array(list(itertools.product(*grid))), exact)
+
+
+def ballistic(rates, sd, start_range, threshold, **options):
+    rays = gj.dynamics.Ballistic(rates, sd, start_range)
+    return gj.Model(spaces.orthogonal(rays.dim), rays, gj.boundaries.Absolute(threshold), **options)
+
+
+def test_ballistic_racers_are_right_far_into_both_tails():
+    def exact(rate, sd, width, t):
+        width, cdf, pdf = width + mpmath.mpf("1e-25"), mpmath.ncdf, mpmath.npdf
+        near, far = ((1 - width) / t - rate) / sd, (1 / t - rate) / sd
+        between = cdf(-near) - cdf(-far) if near > 0 else cdf(far) - cdf(near)
+        survival = far * cdf(far) + pdf(far) - near * cdf(near) - pdf(near)
+        return (rate * between + sd * (pdf(near) - pdf(far))) * survival * t * sd / width**2
+
+    def build(rate, sd, width):
+        return ballistic(rate[:, None] * np.ones(2), sd[:, None], width[:, None], 1.0)
+
+    times = [2**-8, 0.125, 0.375, 0.5, 1, 3, 20, 4096]
+    grid = [-3, 0, 2, 9], [0.125, 1], [0, 2**-20, 2**-6, 0.125, 0.5, 63 / 64], times
+    in_both_precisions(build, np.array(list(itertools.product(*grid))), exact)
+
+
+def test_ballistic_tails_and_shares_sum_to_the_chance_of_finishing(x64):
+    rates = np.array([[1.0, 0.6, -0.2], [6.0, 5.0, 1.0], [-1.0, -2.0, 0.0]])
+    sd, times = np.array([0.9, 0.5, 0.7]), np.array([0.1, 0.3, 1.0, 30.0])
+    model = ballistic(rates, sd, 0.6, 1.0)
+    assert model.likelihood_method == "ballistic"
+    never = stats.norm.cdf(-rates / sd).prod(1)
+    shares = np.exp(model.response_log_prob(np.arange(3)[:, None]))
+    np.testing.assert_allclose(shares.sum(0), 1 - never, rtol=1e-8)
+    nodes, weights = np.polynomial.legendre.leggauss(60)
+    needed = (0.7 + 0.3 * nodes) / times[:, None, None, None]
+    survival = (stats.norm.cdf(needed, rates[..., None], sd[:, None]) @ weights / 2).prod(-1)
+    found = model.time_log_survival(np.append(times, np.inf)[:, None])
+    np.testing.assert_allclose(found, np.log([*survival, never]), rtol=1e-6, atol=1e-12)
+
+
+def test_ballistic_racers_with_fixed_rates_finish_as_their_starts_say():
+    model = ballistic([2.0, 0.1], 0.0, 0.5, 1.0)
+    np.testing.assert_allclose(np.exp(model.log_prob(0, [0.2, 0.3, 0.45, 0.6])), [0, 4, 4, 0], 1e-5)
+    assert model.mean_time() == pytest.approx(0.375, rel=1e-4)
+
+
+def test_ballistic_racers_that_share_coordinates_have_no_closed_form():
+    turned = spaces.from_vectors(known.directions([45, 135]))
+    model = gj.Model(turned, gj.dynamics.Ballistic([1.0, 1.0], 1.0, 0.3), gj.boundaries.Absolute(1))
+    assert model.likelihood_method is None
+    with pytest.raises(NotImplementedError, match="SimulatedLikelihood"):
+        model.log_prob(0, 1.0)
+
+
+@pytest.mark.parametrize(
+    ("build", "points"),
+    [
+        # The second ballistic point has edges too sharp for the table.
+        (lambda x: ballistic([x[0], 1, 2], x[1], 0.5, 1.0, ndt=x[2]), [[2, 0.6], [2, 0.003]]),
+        (lambda x: gj.lattice([x[0], x[1], 1 - x[0] - x[1]], 3, x[2]), [[0.5, 0.3], [0.5, 0.0]]),
+    ],
+)
+def test_many_trials_get_the_densities_and_slopes_of_few(x64, build, points):
+    rng = np.random.default_rng(0)
+    response, rt = rng.choice([0, 2], 3000), 0.1 + rng.lognormal(-0.8, 0.6, 3000)
+
+    def total(x, size):
+        logs = build(x).log_prob(response[:size], rt[:size])[:50]
+        return logs.sum(), logs
+
+    many = jax.jit(jax.grad(lambda x: total(x, 3000), has_aux=True))
+    few = jax.jit(lambda x: total(x, 50))
+    for point in np.c_[points, [0.1, 0.1]]:
+        slopes, logs = many(point)
+        np.testing.assert_allclose(logs, few(point)[1], rtol=1e-7, atol=1e-7)
+        steps = [few(point + h)[0] - few(point - h)[0] for h in 1e-7 * np.diag(point > 0)]
+        np.testing.assert_allclose(slopes[point > 0], np.array(steps)[point > 0] / 2e-7, rtol=1e-4)
+        assert np.isfinite(slopes).all()
+
+
+@pytest.mark.parametrize("threshold", [0.5, 1.5, 7.5])
+def test_the_lattice_density_is_its_chains_mixture_of_gamma_laws(threshold):
+    shares, times = np.array([0.45, 0.35, 0.2]), np.geomspace(1e-3, 10, 12) * threshold**2
+    with jax.enable_x64(True):
+        table = np.exp(gj.LatticeChain(shares, threshold).step_log_probs(900))
+    exact = stats.gamma.pdf(times[:, None], np.arange(1, 901)) @ table
+    found = gj.lattice(shares, threshold, 1.0).log_prob(np.arange(3), times[:, None])
+    np.testing.assert_allclose(found, np.log(exact), rtol=2e-5, atol=3e-5)

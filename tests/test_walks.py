@@ -96,9 +96,12 @@ def test_the_lattice_at_two_steps_has_31_states_and_15_absorb():
     np.testing.assert_allclose(chain.choice_probabilities(), shares, atol=1e-5)
 
 
+@pytest.mark.parametrize("method", ["lattice", "stepping"])
 @pytest.mark.parametrize("timing", ["fixed", "exponential"])
-def test_the_lattice_agrees_with_the_simulated_walk(timing):
+def test_the_lattice_agrees_with_the_simulated_walk(timing, method):
     model = gj.lattice([0.5, 0.3, 0.2], 2, 0.1, timing, ndt=0.2)
+    model = model.with_stepping() if method == "stepping" else model
+    assert model.sampling_method == method
     chain, trials = gj.LatticeChain([0.5, 0.3, 0.2], 2), model.sample(KEY, 300_000)
     known.assert_agrees(trials, chain.choice_probabilities(), 0.2 + 0.1 * chain.mean_steps())
     edges = 0.25 + 0.1 * np.arange(21)
@@ -115,8 +118,9 @@ def test_the_lattice_agrees_with_the_simulated_walk(timing):
 @pytest.mark.slow
 def test_a_long_lattice_walk_lands_on_its_threshold_despite_rounding():
     shares = [0.34, 0.33, 0.33]
-    chain, trials = gj.LatticeChain(shares, 9.5), gj.lattice(shares, 9.5).sample(KEY, 200_000)
-    known.assert_agrees(trials, chain.choice_probabilities(), 0.01 * chain.mean_steps())
+    chain, model = gj.LatticeChain(shares, 9.5), gj.lattice(shares, 9.5)
+    for trials in (model.with_stepping().sample(KEY, 200_000), model.sample(KEY, 200_000)):
+        known.assert_agrees(trials, chain.choice_probabilities(), 0.01 * chain.mean_steps())
 
 
 def test_orthogonal_ballistic_accumulation_is_the_linear_ballistic_accumulator():

@@ -21,6 +21,12 @@ def project(
     return vectors[..., 0] @ state if vectors.shape[-1] == 1 else jnp.sum(vectors * state, 1)
 
 
+def first_least(values: Gaps) -> PerLane:
+    """The row of each lane's first least value. On a CPU, `argmin` takes over ten times as long."""
+    index = jnp.arange(len(values), dtype=values.dtype)[:, None]
+    return jnp.where(values > values.min(0), len(values), index).min(0)
+
+
 def plane_crowding(faces: int, dim: int) -> float:
     """The square of the largest of `faces` normal draws is about ``2 log(faces)``."""
     return min(dim, 2 * math.log(faces))
@@ -60,7 +66,7 @@ class Planes(AbstractSurface):
 
     def winner(self, state: State, time: PerLane) -> Int[Array, " lanes"]:
         """The face whose row is furthest past its height."""
-        return jnp.argmin(self.gaps(state, time) * self.lengths, 0)
+        return first_least(self.gaps(state, time) * self.lengths).astype(int)
 
     def respond(self, space: AbstractSpace, state: State, time: PerLane) -> Array:
         assert isinstance(space, AbstractChoices)

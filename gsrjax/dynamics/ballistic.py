@@ -3,13 +3,13 @@
 from typing import ClassVar, Self
 
 import equinox as eqx
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from gsrjax import _checks
 from gsrjax._parts import replace
 from gsrjax.dynamics.base import AbstractDynamics, State, checked_drift, checked_start
+from gsrjax.special import noise
 
 
 class Ballistic(AbstractDynamics):
@@ -59,13 +59,9 @@ class Ballistic(AbstractDynamics):
         return array
 
     def drawn(self, key: PRNGKeyArray, lanes: int) -> Self:
-        rate_key, start_key = jax.random.split(key)
-        shape, dtype = (self.dim, lanes), self.drift.dtype
-        return replace(
-            self,
-            drift=self.drift + self.drift_sd * jax.random.normal(rate_key, shape, dtype),
-            start=self.start + self.start_range * jax.random.uniform(start_key, shape, dtype),
-        )
+        normal, uniform = noise.pairs(key, (self.dim, lanes))
+        drift, start = self.drift + self.drift_sd * normal, self.start + self.start_range * uniform
+        return replace(self, drift=drift, start=start)
 
     def start_box(self) -> tuple[State, State]:
         return self.start, self.start + self.start_range

@@ -131,7 +131,7 @@ class VonMisesFisher(AbstractDirections):
         self.kappa = _checks.non_negative("concentration", concentration)[..., None] * unit
 
     def draw(self, key: PRNGKeyArray, shape: tuple[int, ...]) -> Vectors:
-        return von_mises_fisher.sample(key, self.kappa, shape)
+        return von_mises_fisher.sample_quickly(key, self.kappa, shape)
 
     def log_density(self, direction: Vectors) -> Array:
         return von_mises_fisher.log_prob(self.kappa, direction)

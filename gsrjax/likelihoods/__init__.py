@@ -2,8 +2,9 @@
 
 from gsrjax.boundaries import Absolute, AbstractBoundary, Lattice, Planes, Posterior, Relative
 from gsrjax.dynamics import AbstractDynamics, Categorical, Diffusion, RandomWalk
-from gsrjax.likelihoods import exits, general
+from gsrjax.likelihoods import ballistic, exits, general
 from gsrjax.likelihoods.base import AbstractLikelihood
+from gsrjax.likelihoods.independent import AbstractIndependent as AbstractIndependent
 from gsrjax.likelihoods.lattice import LatticeChain, LatticeLikelihood
 from gsrjax.likelihoods.planes import RacersLikelihood, TwoChoiceLikelihood, scaled
 from gsrjax.likelihoods.sphere import SphereLikelihood
@@ -24,6 +25,8 @@ def exact(
         return general.GeneralLikelihood(space, dynamics, boundary)
     if isinstance(dynamics, Diffusion) and isinstance(space, FiniteSet):
         return _of_race(space, dynamics, boundary)
+    if ballistic.applies(space, dynamics, boundary):
+        return ballistic.BallisticLikelihood(dynamics, boundary.surface(space))  # type: ignore[arg-type]
     if isinstance(boundary, Lattice):
         assert isinstance(dynamics, RandomWalk)
         assert isinstance(dynamics.directions, Categorical)

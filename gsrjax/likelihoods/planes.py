@@ -8,13 +8,17 @@ import math
 
 import jax
 import jax.numpy as jnp
-from jax.scipy.special import log_ndtr
 from jaxtyping import Array, Float
 
+from gsrjax._batching import map_trials
 from gsrjax.boundaries import Planes
 from gsrjax.dynamics import Diffusion
 from gsrjax.likelihoods import girsanov
 from gsrjax.likelihoods.base import AbstractLikelihood
+from gsrjax.likelihoods.independent import AbstractIndependent
+from gsrjax.likelihoods.lookup import CHUNK
+from gsrjax.special import normal_tail
+from gsrjax.special.logspace import log
 
 _DEPTH = 36  # a window ends where the log density has fallen by this much
 
@@ -41,24 +45,8 @@ class AbstractPlanesLikelihood(AbstractLikelihood):
     """Of each rate across trials."""
 
     @abc.abstractmethod
-    def _log_faces(self, time: Float[Array, "*batch 1"]) -> Float[Array, "*batch faces"]:
-        """Log joint density of each face with the time."""
-
-    @abc.abstractmethod
     def _confinement(self) -> Array | float:
         """With no drift, the density's tail falls as ``exp(-confinement * time / 2)``."""
-
-    def _log_tilt(self, time: Array) -> Array:
-        """What the drift does to each face's driftless density."""
-        slope, scale = girsanov.tilt(self.rates[..., None], self.variance, time, self.gaps**2)
-        return slope[..., 0] * self.gaps + scale
-
-    def log_joint(self, response: Array, time: Array) -> Array:
-        chosen = response[..., None] == jnp.arange(self.gaps.shape[-1])
-        return jnp.sum(jnp.where(chosen, self._log_faces(time[..., None]), 0), -1)
-
-    def log_time(self, time: Array) -> Array:
-        return jax.nn.logsumexp(self._log_faces(time[..., None]), -1)
 
     def _spread(self) -> Array | float:
         return 0.0 if self.variance is None else jnp.sqrt(self.variance)
@@ -82,11 +70,6 @@ class AbstractPlanesLikelihood(AbstractLikelihood):
         return edge(self.gaps.min(-1), fastest**2, -1), edge(self.gaps.max(-1), slowest**2, 1)
 
 
-def _log_levy(gap: Array, time: Array) -> Array:
-    """Log density of the time that noise alone takes to cross `gap`."""
-    return jnp.log(gap) - 1.5 * jnp.log(time) - gap**2 / (2 * time) - math.log(2 * math.pi) / 2
-
-
 class TwoChoiceLikelihood(AbstractPlanesLikelihood):
     """Two opposite faces: images at short times, and sines at long ones."""
 
@@ -97,28 +80,57 @@ class TwoChoiceLikelihood(AbstractPlanesLikelihood):
     def _confinement(self) -> Array:
         return (math.pi / self.gaps.sum(-1)) ** 2
 
-    def _log_faces(self, time: Array) -> Array:
-        width = self.gaps.sum(-1, keepdims=True)
-        share, tau = self.gaps / width, time / width**2
-        switch = 0.25  # on its own side, each series is right to double precision
-        short, long = jnp.minimum(tau, switch), jnp.maximum(tau, switch)
-        images = sum(
-            (1 + 2 * k / share) * jnp.exp(-2 * k * (k + share) / short) for k in range(-3, 3)
-        )
+    def log_joint(self, response: Array, time: Array) -> Array:
+        return map_trials(TwoChoiceLikelihood._one, (self, response, time), (1, 0, 0), CHUNK)
+
+    def log_time(self, time: Array) -> Array:
+        return jnp.logaddexp(*(self.log_joint(jnp.asarray(face), time) for face in (0, 1)))
+
+    def _one(self, response: Array, time: Array) -> Array:
+        def own(pair: Array) -> Array:
+            return jnp.where(response == 0, pair[0], pair[1])
+
+        width = self.gaps.sum()
+        share, tau = own(self.gaps / width), time / width**2
+        short = tau < 0.25  # on its own side, each series is right to double precision
+        # Every term of either series is a product of powers of these two. The selections keep
+        # XLA from turning each power into an exponential of its own.
+        near = jnp.exp(jnp.where(short, -2 * share / tau, -(math.pi**2) / 2 * tau))
+        far = jnp.where(short, jnp.exp(-2 * (1 - share) / tau), 0)
+        near, decay = jnp.where(short, near, 0), jnp.where(short, 0, near)
+        images = sum((share + 2 * k) * near ** (k * (k + 1)) * far ** (k * k) for k in range(-3, 3))
         sines = sum(
-            k * jnp.sin(k * math.pi * share) * jnp.exp((1 - k**2) * math.pi**2 * long / 2)
+            own(k * math.pi * jnp.sin(k * math.pi * self.gaps / width)) * decay ** (k * k - 1)
             for k in range(1, 6)
         )
-        driftless = jnp.where(
-            tau < switch,
-            _log_levy(share, tau) + jnp.log(images),
-            jnp.log(math.pi * sines) - math.pi**2 * tau / 2,
-        )
-        return driftless - 2 * jnp.log(width) + self._log_tilt(time)
+        series = jnp.where(short, images * jax.lax.rsqrt(2 * math.pi * tau) / tau, sines)
+        first = jnp.where(short, share**2 / tau, math.pi**2 * tau) / 2
+        gap, variance = own(self.gaps), None if self.variance is None else self.variance[0]
+        slope, scale = girsanov.tilt(own(self.rates)[None], variance, time, gap**2)
+        return log(series / width**2) - first + slope[0] * gap + scale
 
 
-class RacersLikelihood(AbstractPlanesLikelihood):
-    """Independent racers: one's density of finishing, times the others' chance not to have."""
+def _survival(score: Array, apart: Array) -> tuple[Array, Array]:
+    """The paths that end short of a face, less those among them that have touched it.
+
+    The face's normal `score` and that of its mirror image sum to `apart`. Also returns where the
+    score is negative, and the probability is given as a multiple of ``exp(-score**2 / 2)``.
+    """
+    late, away = score < 0, apart < score
+    x, y = jnp.where(late, -score, score), jnp.where(away, score - apart, apart - score)
+    excess_x, excess_y = normal_tail.excess(x), normal_tail.excess(y)
+    hazard_x, hazard_y = x + excess_x, y + excess_y
+    # The two tails' difference or sum. The hazards' difference is taken with no cancellation.
+    difference = jnp.where(late, apart, -apart) + excess_y - excess_x
+    tails = jnp.where(late | away, difference, hazard_x + hazard_y)
+    tails = normal_tail.PEAK * tails / (hazard_x * hazard_y)
+    whole = jnp.where(away, -jnp.expm1(-apart * (x + y) / 2), 1)
+    survival = jnp.where(late, tails, whole - jnp.exp(-(x**2) / 2) * tails)
+    return jnp.maximum(survival, jnp.finfo(x.dtype).eps * apart / (1 + x**2)), late
+
+
+class RacersLikelihood(AbstractPlanesLikelihood, AbstractIndependent):
+    """Independent diffusions."""
 
     @property
     def name(self) -> str:
@@ -127,34 +139,24 @@ class RacersLikelihood(AbstractPlanesLikelihood):
     def _confinement(self) -> float:
         return 0.0
 
-    def _log_survivals(self, gaps: Array, mean: Array, sd: Array, mirrored: Array) -> Array:
-        """The paths that end short of the face, less those among them that have touched it."""
-        variance = 0 if self.variance is None else self.variance
-        short = log_ndtr((gaps - mean) / sd)
-        touched = 2 * self.gaps * (self.rates + self.gaps * variance) + log_ndtr(-mirrored / sd)
-        # Far in the tail the two agree to rounding, and their ratio has this limit.
-        limit = -jnp.log1p((mirrored + gaps - mean) / jnp.maximum(mean - gaps, sd))
-        ratio = jnp.where(mean - gaps > 30 * sd, limit, touched - short)
-        return short + jnp.log(-jnp.expm1(jnp.minimum(ratio, -jnp.finfo(ratio.dtype).eps)))
-
-    def _log_faces(self, time: Array) -> Array:
-        variance = 0 if self.variance is None else self.variance
-        mean, sd = self.rates * time, jnp.sqrt(time * (1 + variance * time))
-        mirrored = self.gaps * (1 + 2 * variance * time) + mean
-        survivals = self._log_survivals(self.gaps, mean, sd, mirrored)
-        others = survivals.sum(-1, keepdims=True) - survivals
-        return _log_levy(self.gaps, time) + self._log_tilt(time) + others
+    def log_racer(self, time: Array, won: Array) -> Array:
+        growth = 1 if self.variance is None else 1 + self.variance * time
+        precision = jax.lax.rsqrt(time * growth)
+        score = (self.gaps - self.rates * time) * precision
+        survival, scaled = _survival(score, 2 * self.gaps * growth * precision)
+        factor = jnp.where(won, normal_tail.PEAK * self.gaps * precision / time, survival)
+        return log(factor) - jnp.where(won | scaled, score**2 / 2, 0)
 
     def log_never(self) -> Array:
-        """Log probability that every racer drifts away for good."""
         away = self.rates < 0
         fixed = jnp.log(-jnp.expm1(2 * self.gaps * jnp.where(away, self.rates, -1)))
         each = jnp.where(away, fixed, -jnp.inf)
         if self.variance is not None:  # as time grows without end, in units of it
             varies = self.variance > 0
             sd = jnp.sqrt(jnp.where(varies, self.variance, 1))
-            mirrored = 2 * self.gaps * self.variance + self.rates
-            each = jnp.where(varies, self._log_survivals(0 * sd, self.rates, sd, mirrored), each)
+            survival, scaled = _survival(-self.rates / sd, 2 * self.gaps * sd)
+            varied = jnp.log(survival) - jnp.where(scaled, (self.rates / sd) ** 2 / 2, 0)
+            each = jnp.where(varies, varied, each)
         return each.sum(-1)
 
     def mean_time(self) -> Array:

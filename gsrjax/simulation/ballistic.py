@@ -6,9 +6,9 @@ from jaxtyping import Array, PRNGKeyArray
 
 from gsrjax.boundaries import AbstractSurface
 from gsrjax.dynamics import Ballistic
+from gsrjax.dynamics.base import PerLane, State
 from gsrjax.simulation.lanes import Job, Record, Results, merge
 
-_Outputs = tuple[Results, Record | None]
 _Flight = tuple[AbstractSurface, Array, Array]
 
 
@@ -26,29 +26,32 @@ def _fly(dynamics: Ballistic, surface: AbstractSurface) -> tuple[AbstractSurface
     zero = jnp.zeros_like(dynamics.start[0])
     inside = surface.gaps(dynamics.start, zero).min(0) > 0
     first = surface, jnp.where(inside, zero, jnp.inf), inside
-    surface, time, _ = jax.lax.while_loop(lambda flight: flight[2].any(), cross, first)
+    if type(surface).crossed is AbstractSurface.crossed:  # the first crossing is the last
+        surface, time, _ = cross(first)
+    else:
+        surface, time, _ = jax.lax.while_loop(lambda flight: flight[2].any(), cross, first)
     return surface, jnp.where(time < jnp.inf, time, jnp.inf)
 
 
-def simulate(key: PRNGKeyArray, job: Job, path_length: int | None = None) -> _Outputs:
+def _draw(key: PRNGKeyArray, job: Job, trial: Array) -> tuple[Array, PerLane, State, State]:
+    """These trials' responses, times, last states and starts."""
+    dynamics, surface = job.parts(key, trial)
+    assert isinstance(dynamics, Ballistic)
+    surface, time = _fly(dynamics, surface)
+    state = jnp.where(time < jnp.inf, dynamics.start + time * dynamics.drift, jnp.nan)
+    return job.respond(trial, surface, state, time), time, state, dynamics.start
+
+
+def simulate(
+    key: PRNGKeyArray, job: Job, path_length: int | None = None
+) -> tuple[Results, Record | None]:
     """Run every trial of `job`, and keep each path's two ends if `path_length` is given."""
-    count = job.lane_count()
-
-    def one_round(index: Array, outputs: _Outputs) -> _Outputs:
-        results, record = outputs
-        parts_key, delay_key = jax.random.split(jax.random.fold_in(key, index))
-        trial = (index * count + jnp.arange(count)).astype(jnp.int32)
-        dynamics, surface = job.parts(parts_key, trial)
-        assert isinstance(dynamics, Ballistic)
-        surface, time = _fly(dynamics, surface)
-        ends = time < jnp.inf
-        state = jnp.where(ends, dynamics.start + time * dynamics.drift, jnp.nan)
-        response = job.respond(trial, surface, state, time)
-        if record is not None:
-            times = jnp.stack([jnp.zeros_like(time), jnp.where(ends, time, jnp.nan)])
-            rows = jnp.concatenate([times[None], jnp.stack([dynamics.start, state], 1)])
-            record = Record(record.rows.at[trial, :2].set(rows.T, mode="drop"), record.points)
-        return job.write(delay_key, results, trial, response, time, state), record
-
-    outputs = job.blank(key), job.blank_record(path_length)
-    return jax.lax.fori_loop(0, -(-job.size // count), one_round, outputs) if job.size else outputs
+    record = job.blank_record(path_length)
+    if record is None or not job.size:
+        return job.in_rounds(key, lambda key, trial: _draw(key, job, trial)[:3]), record
+    (draw_key, delay_key), trial = jax.random.split(key), jnp.arange(job.size, dtype=jnp.int32)
+    response, time, state, start = _draw(draw_key, job, trial)
+    times = jnp.stack([jnp.zeros_like(time), jnp.where(time < jnp.inf, time, jnp.nan)])
+    rows = jnp.concatenate([times[None], jnp.stack([start, state], 1)])
+    results = job.write(delay_key, job.blank(key), trial, response, time, state)
+    return results, Record(record.rows.at[:, :2].set(rows.T), record.points)

@@ -6,9 +6,10 @@ mostly crossed together, so only the likeliest counts.
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Float
 
 from gsrjax.boundaries.base import AbstractSurface, Gaps
+from gsrjax.boundaries.planes import first_least
 from gsrjax.dynamics.base import PerLane, State
 
 
@@ -31,12 +32,6 @@ def crossing_fraction(
     return jnp.where(early, before**2 / (before**2 + root), root / (root + after**2))
 
 
-def _least(values: Gaps) -> Bool[Array, "faces lanes"]:
-    """Marks each lane's first least value. On a CPU, `argmin` takes over ten times as long."""
-    index = jnp.arange(len(values), dtype=values.dtype)[:, None]
-    return index == jnp.where(values > values.min(0), len(values), index).min(0)
-
-
 def exit_point(
     surface: AbstractSurface,
     before: State,
@@ -49,7 +44,7 @@ def exit_point(
 ) -> tuple[State, PerLane]:
     """Where a step from `time` met the surface, and how long after `time`, given that it did."""
     first, last = surface.gaps(before, time), surface.gaps(after, time + dt)
-    face = _least(first * last)
+    face = jnp.arange(len(first), dtype=first.dtype)[:, None] == first_least(first * last)
 
     def on_face(gaps: Gaps) -> PerLane:
         return jnp.sum(jnp.where(face, gaps, 0), 0)

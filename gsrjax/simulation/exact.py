@@ -11,17 +11,26 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from gsrjax.boundaries import AbstractBoundary, Sphere
-from gsrjax.dynamics import AbstractDynamics, Diffusion
+from gsrjax.boundaries import AbstractBoundary, ChangingSphere, Sphere
+from gsrjax.dynamics import AbstractDynamics, Diffusion, VariableDiffusion
 from gsrjax.simulation.trials import Exits
 from gsrjax.spaces import AbstractSpace
-from gsrjax.special import exit_time, quantiles, von_mises_fisher
+from gsrjax.special import exit_time, noise, quantiles, von_mises_fisher
 
 
 def applies(dynamics: AbstractDynamics, boundary: AbstractBoundary) -> bool:
     """Whether these parts are a diffusion from the centre of a sphere that the tables cover."""
     centred = isinstance(dynamics, Diffusion) and dynamics.start is None
     return centred and isinstance(boundary, Sphere) and dynamics.dim <= exit_time.MAX_DIM
+
+
+def draws(dynamics: AbstractDynamics, boundary: AbstractBoundary) -> bool:
+    """Whether each trial, given its own drift and threshold, is one to which `applies` does."""
+    if isinstance(boundary, ChangingSphere) and boundary.collapse is None:
+        boundary = Sphere(1.0)
+    return applies(
+        dynamics.diffusion if isinstance(dynamics, VariableDiffusion) else dynamics, boundary
+    )
 
 
 @cache
@@ -56,15 +65,27 @@ def _draw_tau(
 def sample(
     key: PRNGKeyArray,
     space: AbstractSpace,
-    dynamics: Diffusion,
-    boundary: Sphere,
+    dynamics: Diffusion | VariableDiffusion,
+    boundary: Sphere | ChangingSphere,
     shape: tuple[int, ...],
 ) -> Exits:
     """Draw responses and decision times; `shape` includes the parameters' batch shape."""
     drift_key, time_key, direction_key = jax.random.split(key, 3)
-    gain = boundary.threshold / dynamics.sigma**2
-    kappa = gain[..., None] * dynamics.draw_drift(drift_key, shape)
-    time = _draw_tau(time_key, kappa, shape) * gain * boundary.threshold
+    threshold, spread = boundary.threshold, getattr(boundary, "threshold_range", None)
+    if spread is not None:
+        threshold = threshold + spread * noise.uniform(
+            jax.random.fold_in(key, 3), shape, spread.dtype
+        )
+    if isinstance(dynamics, Diffusion):
+        drift = dynamics.draw_drift(drift_key, shape)
+    else:
+        drift = dynamics.diffusion.draw_drift(drift_key, shape)
+        if dynamics.drift_root is not None:
+            scores = noise.normal(jax.random.fold_in(key, 4), (*shape, 1, dynamics.dim))
+            drift = drift + jnp.sum(dynamics.drift_root * scores, -1)
+    gain = threshold / dynamics.sigma**2
+    kappa = gain[..., None] * drift
+    time = _draw_tau(time_key, kappa, shape) * gain * threshold
     direction = von_mises_fisher.sample(direction_key, kappa, shape)
-    state = boundary.threshold[..., None] * direction
+    state = threshold[..., None] * direction
     return Exits(space.nearest(direction), time, jnp.ones(shape, bool), state)

@@ -88,22 +88,43 @@ class Job(NamedTuple):
     def dtype(self) -> jnp.dtype:
         return self.delay.ndt.dtype
 
-    def lane_count(self) -> int:
+    def lane_count(self, refilled: bool = True) -> int:
         """Enough lanes to fill the device, and on a CPU few enough to stay in its cache."""
         if (whole := math.prod(self.shape)) > MAX_TRIALS:
             raise ValueError(f"At most {MAX_TRIALS} trials fit in one call; got {whole}.")
         width = max(self.space.dim, getattr(self.space, "size", 1))
         least, most, room = (2**15, 2**20, 2**18) if _devices.accelerated() else (64, 1024, 2**8)
+        if not refilled:  # every round ends all of its trials, so the rounds are few and equal
+            rounds = -(-self.size // min(4 * most, 64 * max(room // width, 1)))
+            return max(1, -(-self.size // max(rounds, 1)))
         # Lanes idle once no trial is left to start, so each should have several to run.
         return max(1, min(self.size, max(self.size // 8, least), most, 64 * max(room // width, 1)))
+
+    def own(self, part: Tree, trial: Int[Array, " lanes"]) -> Tree:
+        """`part` on these trials, with the lanes last."""
+        return on_lanes(part, self.shape, self._among_all(trial))
+
+    def in_rounds(
+        self, key: PRNGKeyArray, draw: Callable[[PRNGKeyArray, Array], tuple[Array, PerLane, State]]
+    ) -> Results:
+        """Every trial, by ``draw(key, trials)``, which gives responses, times and last states."""
+        count = self.lane_count(refilled=False)
+
+        def one_round(index: Any, results: Results) -> Results:
+            draw_key, delay_key = jax.random.split(jax.random.fold_in(key, index))
+            trial = (index * count + jnp.arange(count)).astype(jnp.int32)
+            return self.write(delay_key, results, trial, *draw(draw_key, trial))
+
+        blank = self.blank(key)
+        return (
+            jax.lax.fori_loop(0, -(-self.size // count), one_round, blank) if self.size else blank
+        )
 
     def parts(
         self, key: PRNGKeyArray, trial: Int[Array, " lanes"]
     ) -> tuple[AbstractDynamics, AbstractSurface]:
         """The dynamics and the surface of these trials."""
-        trial = self._among_all(trial)
-        dynamics = on_lanes(self.dynamics, self.shape, trial)
-        surface = on_lanes(self.surface, self.shape, trial)
+        dynamics, surface = self.own(self.dynamics, trial), self.own(self.surface, trial)
         first, second = jax.random.split(key)
         return dynamics.drawn(first, len(trial)), surface.drawn(second, len(trial))
 
@@ -149,19 +170,26 @@ class Job(NamedTuple):
         key: PRNGKeyArray,
         results: Results,
         trial: Int[Array, " lanes"],
-        response: Array,
+        response: Array | None,
         time: PerLane,
         state: State,
     ) -> Results:
         """Record these trials' decisions, and drop any whose number is `size` or more."""
-        rt = time + on_lanes(self.delay, self.shape, self._among_all(trial)).draw(key, trial.shape)
-        finished = (rt < jnp.inf).reshape(-1, *(1,) * (response.ndim - 1))
-        response = jnp.where(finished, response, _missing(response.dtype))
-        return jax.tree.map(
-            lambda kept, new: kept.at[trial].set(new, mode="drop", wrap_negative_indices=False),
-            results,
-            Results(response, rt, state.T if self.keep_state else None),
-        )
+        rt = time + self.own(self.delay, trial).draw(key, trial.shape)
+
+        def put(kept: Any, new: Array | None) -> Any:
+            if kept is None or new is None:
+                return kept
+            return kept.at[trial].set(new, mode="drop", wrap_negative_indices=False)
+
+        response = None if response is None else answered(response, rt)
+        return Results(*map(put, results, (response, rt, state.T)))
+
+
+def answered(response: Array, time: Float[Array, " trials"]) -> Array:
+    """`response`, marked as missing where the trial is unfinished."""
+    finished = (time < jnp.inf).reshape(-1, *(1,) * (response.ndim - 1))
+    return jnp.where(finished, response, _missing(response.dtype))
 
 
 def _missing(dtype: jnp.dtype) -> float:

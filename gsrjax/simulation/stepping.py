@@ -16,8 +16,9 @@ from gsrjax.boundaries.base import AbstractSurface, Gaps
 from gsrjax.dynamics import AbstractDiffusion, AbstractProcess, AbstractWalk
 from gsrjax.dynamics.base import PerLane, State
 from gsrjax.simulation import bridge
-from gsrjax.simulation.lanes import Job, Record, Results, merge
+from gsrjax.simulation.lanes import Job, Record, Results, answered, merge
 from gsrjax.simulation.pace import Pace, Stepping, plan
+from gsrjax.spaces.manifold import AbstractManifold
 from gsrjax.special import noise
 
 Flags = Bool[Array, " lanes"]
@@ -99,7 +100,7 @@ class _Loop(NamedTuple):
         shock_key, wait_key = jax.random.split(key)
         waits = None
         if isinstance(dynamics, AbstractWalk) and dynamics.timing == "exponential":
-            waits = -jnp.log(noise.uniform(wait_key, (steps, self.width), dtype))
+            waits = -jnp.log(noise.uniform(wait_key, (steps, self.width), jnp.float32))
 
         def step(last: _Motion, draws: tuple[Any, Array | None]) -> tuple[_Motion, Any]:
             shock, wait = draws
@@ -188,6 +189,10 @@ def simulate(
 ) -> tuple[Results, Record | None]:
     """Run every trial of `job`, and keep the first `path_length` points of each if it is given."""
     loop = _Loop(job, settings, job.lane_count(), path_length is not None)
+    # A search for the nearest response would be made in every round, for every lane.
+    plain = type(job.surface).respond is AbstractSurface.respond and not loop.walks
+    deferred, wants_state = plain and isinstance(job.space, AbstractManifold), job.keep_state
+    job = job._replace(keep_state=wants_state or deferred)
 
     def one_round(carry: _Carry) -> _Carry:
         key, begin_key, move_key, settle_key, delay_key = jax.random.split(carry.key, 5)
@@ -214,7 +219,7 @@ def simulate(
             delay_key,
             carry.results,
             jnp.where(ended, now.trial, job.size),
-            job.respond(now.trial, now.surface, telling, time),
+            None if deferred else job.respond(now.trial, now.surface, telling, time),
             jnp.where(finished, time + now.lag, jnp.inf),
             now.state,
         )
@@ -222,9 +227,16 @@ def simulate(
 
     record = job.blank_record(path_length)
     if job.size == 0:
-        return job.blank(key), record
+        return loop.job.blank(key), record
     like = jax.eval_shape(loop.begin, key, jnp.zeros(loop.width, jnp.int32))
     lanes = jax.tree.map(lambda leaf: jnp.zeros(leaf.shape, leaf.dtype), like)
     first = _Carry(key, jnp.int32(0), jnp.ones(loop.width, bool), lanes, job.blank(key), record)
     last = jax.lax.while_loop(lambda c: (c.started < job.size) | ~c.free.all(), one_round, first)
-    return last.results, last.record
+    results = last.results
+    if deferred:
+        assert results.state is not None
+        every = jnp.arange(job.size, dtype=jnp.int32)
+        response = job.respond(every, job.surface, results.state.T, results.time)
+        state = results.state if wants_state else None
+        results = Results(answered(response, results.time), results.time, state)
+    return results, last.record

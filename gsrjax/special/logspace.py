@@ -1,8 +1,33 @@
 """Sums of probabilities held as logarithms, with no NaN in any gradient."""
 
+import math
+
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, ArrayLike, Float
+
+_ROOT_HALF_BITS = int(np.float64(math.sqrt(0.5)).view(np.int64))
+
+
+@jax.custom_jvp
+def log(x: Float[Array, "*batch"]) -> Float[Array, "*batch"]:
+    """The logarithm of a positive, finite `x`.
+
+    In double precision XLA's own calls the C library one number at a time. This vectorises, and
+    is as accurate.
+    """
+    if x.dtype != jnp.float64:
+        return jnp.log(x)
+    doublings = (x.view(jnp.int64) - _ROOT_HALF_BITS) >> 52
+    rest = (x.view(jnp.int64) - (doublings << 52)).view(jnp.float64)
+    ratio, series = (rest - 1) / (rest + 1), 0 * x  # NaN stays NaN
+    for power in range(19, 0, -2):
+        series = 2 / power + ratio**2 * series
+    return doublings.astype(jnp.int32).astype(x.dtype) * math.log(2) + ratio * series
+
+
+log.defjvps(lambda change, _, x: change / x)
 
 
 def log_weighted_sum(logs: Float[Array, "terms *batch"], weights: ArrayLike = 1.0) -> Array:

@@ -45,3 +45,18 @@ def uniform(key: PRNGKeyArray, shape: tuple[int, ...], dtype: DTypeLike) -> Arra
 def normal(key: PRNGKeyArray, shape: tuple[int, ...]) -> Array:
     """Standard normal draws, left in single precision: a cast here would slow the whole pass."""
     return math.sqrt(2) * jax.lax.erf_inv(2 * uniform(key, shape, jnp.float32) - 1)
+
+
+def pairs(key: PRNGKeyArray, shape: tuple[int, ...]) -> tuple[Array, Array]:
+    """`normal` and `uniform` draws, both in single precision, and kept in memory.
+
+    XLA would otherwise run the cipher again in every loop that uses a draw, and at half the
+    speed in double precision. It cannot see through a condition, though this one always holds.
+    """
+
+    def draw() -> tuple[Array, Array]:
+        first, second = jax.random.split(key)
+        return normal(first, shape), uniform(second, shape, jnp.float32)
+
+    always, zeros = jax.random.key_data(key)[0] | 1 != 0, jnp.zeros(shape, jnp.float32)
+    return jax.lax.cond(always, draw, lambda: (zeros, zeros))

@@ -6,6 +6,7 @@ Inversion has no rejection loop, so every trial costs the same whatever its para
 from collections.abc import Callable
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 from scipy import special
@@ -64,3 +65,22 @@ def draw(
 ) -> Float[Array, "*batch"]:
     """Draw from the laws picked by `member`."""
     return at_score(table, member, jax.random.normal(key, shape, member.dtype))
+
+
+def search(cumulative: Float[Array, " cells"], share: Float[Array, "*batch"]) -> Array:
+    """The cell in which `cumulative` passes each `share` of its last value; `share` is below 1."""
+
+    def whole(values: Array) -> Array:
+        return (values * 2**30).astype(jnp.int32)
+
+    depth = (len(cumulative) - 1).bit_length()
+    beyond = np.full(2**depth - len(cumulative), 2**30, np.int32)
+    edges, level = jnp.append(whole(cumulative / cumulative[-1]), beyond), whole(share)
+
+    def halve(cell: Array, size: Array) -> tuple[Array, None]:
+        edge = edges.at[cell + (size - 1)].get(mode="clip", wrap_negative_indices=False)
+        # A comparison would become a branch, which a processor guesses wrongly half the time.
+        return cell + (size & ((edge - level) >> 31)), None
+
+    sizes = 2 ** np.arange(depth, dtype=np.int32)[::-1]
+    return jax.lax.scan(halve, jnp.zeros_like(level), sizes)[0]

@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 from scipy import special
 
-from gsrjax.special import chebyshev, quantiles
+from gsrjax.special import chebyshev, noise, quantiles
 
 
 def log_area(dim: int) -> float:
@@ -72,21 +72,41 @@ def sample(
     if dim == 1:
         upper = jax.random.bernoulli(angle_key, jax.nn.sigmoid(2 * kappa), (*shape, 1))
         return jnp.where(upper, 1, -1).astype(kappa.dtype)
+    score = jax.random.normal(angle_key, shape, kappa.dtype)
+    if dim == 2:
+        return _from_scores(kappa, score, jax.random.rademacher(side_key, (*shape, 1), kappa.dtype))
+    return _from_scores(kappa, score, jax.random.normal(side_key, (*shape, dim), kappa.dtype))
+
+
+def sample_quickly(
+    key: PRNGKeyArray, kappa: Float[Array, "*#batch dim"], shape: tuple[int, ...]
+) -> Float[Array, "*batch dim"]:
+    """`sample`, from the single-precision draws of `noise`."""
+    dim = kappa.shape[-1]
+    if dim == 1:
+        return sample(key, kappa, shape)
+    if dim == 2:
+        score, share = noise.pairs(key, shape)
+        return _from_scores(kappa, score, jnp.sign(share - 0.5)[..., None])
+    scores = noise.pairs(key, (dim + 1, *shape))[0]
+    return _from_scores(kappa, scores[0], jnp.moveaxis(scores[1:], 0, -1))
+
+
+def _from_scores(kappa: Array, score: Array, side: Array) -> Array:
+    """The vector whose angle from the mean has this normal `score`.
+
+    It leans toward the normal draws `side`; in the plane, that is 1 or -1.
+    """
+    dim = kappa.shape[-1]
     length = jnp.linalg.norm(kappa, axis=-1)
-    root = jnp.sqrt(dim / (dim + length))
-    tangent = (root * jnp.exp(quantiles.draw(angle_key, _angle_table(dim), root, shape)))[..., None]
+    root = jnp.sqrt(dim / (dim + length)).astype(score.dtype)
+    tangent = root * jnp.exp(quantiles.at_score(_angle_table(dim), root, score))
+    tangent = tangent.astype(kappa.dtype)[..., None]
     still = length[..., None] == 0
     mean = jnp.where(still, jnp.arange(dim) == 0, kappa / jnp.where(still, 1, length[..., None]))
-    side = _perpendicular(side_key, mean, shape)
-    return ((1 - tangent**2) * mean + 2 * tangent * side) / (1 + tangent**2)
-
-
-def _perpendicular(key: PRNGKeyArray, mean: Array, shape: tuple[int, ...]) -> Array:
-    """Uniform unit vectors at right angles to `mean`."""
-    dim = mean.shape[-1]
     if dim == 2:
-        turned = jnp.stack([-mean[..., 1], mean[..., 0]], -1)
-        return jax.random.rademacher(key, (*shape, 1), mean.dtype) * turned
-    noise = jax.random.normal(key, (*shape, dim), mean.dtype)
-    noise = noise - jnp.sum(noise * mean, -1, keepdims=True) * mean
-    return noise / jnp.linalg.norm(noise, axis=-1, keepdims=True)
+        side = side * jnp.stack([-mean[..., 1], mean[..., 0]], -1)
+    else:
+        side = side - jnp.sum(side * mean, -1, keepdims=True) * mean
+        side = side / jnp.linalg.norm(side, axis=-1, keepdims=True)
+    return ((1 - tangent**2) * mean + 2 * tangent * side) / (1 + tangent**2)
