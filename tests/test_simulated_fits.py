@@ -134,7 +134,7 @@ def test_the_scdm_is_recovered_with_its_width(period):
 
     truth = {"drift": 2.0, "width": 3.5, "threshold": 1.5, "ndt": 0.3}
     parameters = {"drift": Parameter(1.0), "width": Parameter(2.5, "log")} | TIMING
-    fit = fitted(build, parameters, build(**truth).sample(KEY, 1000))
+    fit = fitted(build, parameters, build(**truth).sample(KEY, 1000), simulate=True)
     assert_recovered(fit, truth)
     assert fit.std_errors["width"] < 0.4
 

@@ -15,7 +15,8 @@ from gsrjax.special import noise
 class Ballistic(AbstractDynamics):
     """A straight path with a random start and rate (the framework paper's Section 6.2.2).
 
-    With orthogonal alternatives and the absolute rule, this is the linear ballistic accumulator.
+    With `spaces.orthogonal` and the absolute rule, this is the linear ballistic accumulator, which
+    has an exact likelihood.
 
     Parameters
     ----------
