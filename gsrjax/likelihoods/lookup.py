@@ -7,10 +7,10 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from gsrjax._batching import map_trials
 from gsrjax.special.logspace import log
 
 CHUNK = 2**15
+"""The terms that a direct evaluation keeps in memory at a time."""
 _CELLS = 384
 _TOLERANCE = 1e-7  # of a log density, or of its size if that is over 1
 
@@ -43,15 +43,14 @@ def log_joint(
     bend, cubic = (a - b + (c - b)) / 2, (d - a) / 6 + (b - c) / 2
     table = jnp.stack([jnp.where(possible, b, -jnp.inf), c - b - bend - cubic, bend, cubic], -1)
 
-    def one(table: Array, response: Array, time: Array) -> Array:
+    def by_table() -> Array:
         position = (log(time) - first) / step
         cell = jnp.clip(jnp.floor(position), 0, _CELLS - 1)
-        row = (response * _CELLS + cell).astype(jnp.int32)
-        own, t = table.at[row].get(mode="clip", wrap_negative_indices=False), position - cell
-        return own[0] + t * (own[1] + t * (own[2] + t * own[3]))
+        row, t = (response * _CELLS + cell).astype(jnp.int32), position - cell
+        own = table.reshape(-1, 4).at[row].get(mode="clip", wrap_negative_indices=False)
+        a, b, c, d = jnp.unstack(own, axis=-1)
+        return a + t * (b + t * (c + t * d))
 
-    def by_table(response: Array, time: Array) -> Array:
-        return map_trials(one, (table.reshape(-1, 4), response, time), (2, 0, 0), CHUNK)
-
-    ways = (jax.checkpoint(way, prevent_cse=False) for way in (by_table, direct))
-    return jax.lax.cond(fine.all(), *ways, response, time)
+    # Unless it is checkpointed, what a gradient would keep of `direct` is filled with zeros.
+    without = jax.checkpoint(lambda: direct(response, time), prevent_cse=False)
+    return jax.lax.cond(fine.all(), by_table, without)

@@ -13,10 +13,9 @@ from jaxtyping import Array, Float
 from gsrjax._batching import map_trials
 from gsrjax.boundaries import Planes
 from gsrjax.dynamics import Diffusion
-from gsrjax.likelihoods import girsanov
+from gsrjax.likelihoods import girsanov, lookup
 from gsrjax.likelihoods.base import AbstractLikelihood
 from gsrjax.likelihoods.independent import AbstractIndependent
-from gsrjax.likelihoods.lookup import CHUNK
 from gsrjax.special import normal_tail
 from gsrjax.special.logspace import log
 
@@ -81,10 +80,19 @@ class TwoChoiceLikelihood(AbstractPlanesLikelihood):
         return (math.pi / self.gaps.sum(-1)) ** 2
 
     def log_joint(self, response: Array, time: Array) -> Array:
-        return map_trials(TwoChoiceLikelihood._one, (self, response, time), (1, 0, 0), CHUNK)
+        if self.typical_time().ndim == 0 and lookup.pays(2, response, time):
+            return lookup.log_joint(self._log_faces, self._direct, response, time)
+        return self._direct(response, time)
 
     def log_time(self, time: Array) -> Array:
-        return jnp.logaddexp(*(self.log_joint(jnp.asarray(face), time) for face in (0, 1)))
+        return jnp.logaddexp(*self._log_faces(time))
+
+    def _log_faces(self, time: Array) -> Float[Array, "2 *batch"]:
+        rank = max(time.ndim, self.typical_time().ndim)
+        return self._direct(jnp.arange(2).reshape(2, *(1,) * rank), time)
+
+    def _direct(self, response: Array, time: Array) -> Array:
+        return map_trials(TwoChoiceLikelihood._one, (self, response, time), (1, 0, 0), lookup.CHUNK)
 
     def _one(self, response: Array, time: Array) -> Array:
         def own(pair: Array) -> Array:
