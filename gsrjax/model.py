@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -13,12 +14,12 @@ from gsrjax.boundaries import AbstractBoundary
 from gsrjax.dynamics import AbstractDynamics, AbstractWalk, Ballistic
 from gsrjax.interface import AbstractModel, _run
 from gsrjax.likelihoods.base import AbstractLikelihood
-from gsrjax.simulation import ballistic, exact, stepping
+from gsrjax.simulation import ballistic, collapsing, exact, lattice, stepping
 from gsrjax.simulation.compatibility import check_parts
 from gsrjax.simulation.lanes import Delay, Job, Results
 from gsrjax.simulation.pace import Stepping
 from gsrjax.simulation.trials import Exits, Paths, Trials
-from gsrjax.spaces import AbstractSpace
+from gsrjax.spaces import AbstractSpace, Hypersphere
 from gsrjax.special.logspace import log_complement, log_weighted_sum
 
 _NARROW = 1e-4  # as a share of the decision time, a range of ndt this small acts as its midpoint
@@ -57,7 +58,8 @@ class Model(AbstractModel):
         ):
             if not isinstance(part, kind):
                 raise TypeError(f"{name} must be an {kind.__name__}; got {type(part).__name__}.")
-        self.space, self.dynamics, self.boundary = space, dynamics, boundary
+        self.space = likelihoods.ballistic.for_dynamics(space, dynamics)
+        self.dynamics, self.boundary = dynamics, boundary
         self.ndt = _checks.non_negative("ndt", ndt)
         self.ndt_range = _checks.optional("ndt_range", ndt_range)
         self.stepping = None
@@ -84,11 +86,16 @@ class Model(AbstractModel):
 
     @property
     def sampling_method(self) -> str:
-        """The method behind `sample`: ``"exact"``, ``"ballistic"`` or ``"stepping"``."""
+        """The method behind `sample`, such as ``"exact"`` or ``"stepping"``."""
         if isinstance(self.dynamics, Ballistic):
             return "ballistic"
-        free = self.stepping is None and exact.applies(self.dynamics, self.boundary)
-        return "exact" if free else "stepping"
+        methods = {
+            "exact": exact.draws,
+            "lattice": lattice.applies,
+            "collapsing": collapsing.applies,
+        }
+        fits = (name for name, applies in methods.items() if applies(self.dynamics, self.boundary))
+        return next(fits, "stepping") if self.stepping is None else "stepping"
 
     def with_stepping(self, step: float | None = None, max_time: float | None = None) -> "Model":
         """The same model, sampled by stepping even if it has exact draws.
@@ -156,6 +163,11 @@ class Model(AbstractModel):
     def _simulate(self, key: PRNGKeyArray, job: Job) -> Results:
         if self.sampling_method == "ballistic":
             return job.spread(lambda key, own: ballistic.simulate(key, own)[0], key)
+        if self.sampling_method == "lattice":
+            return job.spread(lambda key, own: lattice.simulate(key, own, self.boundary), key)
+        if self.sampling_method == "collapsing":
+            law = partial(likelihoods.general.GeneralLikelihood, Hypersphere(self.space.dim))
+            return job.spread(lambda key, own: collapsing.simulate(key, own, law), key)
         settings = self.stepping or Stepping()
         return job.spread(lambda key, own: stepping.simulate(key, own, settings)[0], key)
 
@@ -245,7 +257,7 @@ class Model(AbstractModel):
             weights = jnp.concatenate([weights, inner_weights * share])
         tail = log_weighted_sum(likelihood.log_time(times), weights)
         never: Array | float = -jnp.inf
-        if isinstance(likelihood, likelihoods.RacersLikelihood):  # all may drift away for good
+        if isinstance(likelihood, likelihoods.AbstractIndependent):  # all may drift away for good
             never = likelihood.log_never()
             both = log_weighted_sum(jnp.stack(jnp.broadcast_arrays(tail, never)))
             tail = jnp.where(slow, both, tail)

@@ -108,6 +108,7 @@ def test_the_lattice_density_is_the_matrix_exponential(x64):
 def test_the_vectorised_logarithm_is_numpys(x64):
     values = np.r_[np.geomspace(1e-300, 1e300, 5001), 1 + np.linspace(-0.4, 0.5, 1001), np.nan]
     np.testing.assert_allclose(jax.jit(logspace.log)(values), np.log(values), rtol=5e-16)
+    np.testing.assert_array_equal(logspace.log(jnp.array([0.0, -1.0])), [-np.inf, np.nan])
 
 
 def in_both_precisions(build, cases, exact):

@@ -13,7 +13,9 @@ KEY = jax.random.key(0)
 
 def test_lattice_exits_obey_walds_identity_under_vmap():
     def draw(shares):
-        return gj.lattice(shares, 2.5, jnp.array([0.1, 0.3])).sample_exits(KEY, 50_001)
+        return gj.lattice(shares, 2.5, jnp.array([0.1, 0.3])).sample_exits(
+            jax.random.key(1), 50_001
+        )
 
     shares = np.array([[0.5, 0.3, 0.2], [0.0, 1.0, 0.0], [np.nan, 0.5, 0.5]])
     exits, triangle = jax.jit(jax.vmap(draw))(shares), gj.spaces.simplex(3)

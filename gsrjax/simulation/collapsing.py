@@ -8,7 +8,6 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from gsrjax._parts import replace
@@ -29,7 +28,8 @@ def applies(dynamics: AbstractDynamics, boundary: AbstractBoundary) -> bool:
     """Whether trials start at the centre of a collapsing sphere, and differ at most in drift."""
     if not (isinstance(dynamics, Diffusion) and isinstance(boundary, ChangingSphere)):
         return False
-    shared = not (boundary.batch_shape or dynamics.sigma.shape or np.shape(dynamics.drift_sd))
+    spreads = jax.tree.leaves((dynamics.sigma, dynamics.drift_sd))
+    shared = not (boundary.batch_shape or any(spread.shape for spread in spreads))
     central = dynamics.start is None and dynamics.dim <= off_centre.MAX_DIM
     return shared and central and boundary.collapse is not None and boundary.threshold_range is None
 

@@ -12,7 +12,7 @@ _ROOT_HALF_BITS = int(np.float64(math.sqrt(0.5)).view(np.int64))
 
 @jax.custom_jvp
 def log(x: Float[Array, "*batch"]) -> Float[Array, "*batch"]:
-    """The logarithm of a positive, finite `x`.
+    """The logarithm of a finite `x`.
 
     In double precision XLA's own calls the C library one number at a time. This vectorises, and
     is as accurate.
@@ -21,10 +21,11 @@ def log(x: Float[Array, "*batch"]) -> Float[Array, "*batch"]:
         return jnp.log(x)
     doublings = (x.view(jnp.int64) - _ROOT_HALF_BITS) >> 52
     rest = (x.view(jnp.int64) - (doublings << 52)).view(jnp.float64)
-    ratio, series = (rest - 1) / (rest + 1), 0 * x  # NaN stays NaN
+    ratio, series = (rest - 1) / (rest + 1), jnp.zeros_like(x)
     for power in range(19, 0, -2):
         series = 2 / power + ratio**2 * series
-    return doublings.astype(jnp.int32).astype(x.dtype) * math.log(2) + ratio * series
+    value = doublings.astype(jnp.int32).astype(x.dtype) * math.log(2) + ratio * series
+    return jnp.where(x > 0, value, jnp.where(x == 0, -jnp.inf, jnp.nan))
 
 
 log.defjvps(lambda change, _, x: change / x)

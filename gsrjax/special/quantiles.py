@@ -82,5 +82,5 @@ def search(cumulative: Float[Array, " cells"], share: Float[Array, "*batch"]) ->
         # A comparison would become a branch, which a processor guesses wrongly half the time.
         return cell + (size & ((edge - level) >> 31)), None
 
-    sizes = 2 ** np.arange(depth, dtype=np.int32)[::-1]
+    sizes = jnp.asarray(2 ** np.arange(depth)[::-1], jnp.int32)
     return jax.lax.scan(halve, jnp.zeros_like(level), sizes)[0]
