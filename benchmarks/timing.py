@@ -15,6 +15,15 @@ def seconds(function):
     return time.perf_counter() - start
 
 
+def settle():
+    """Wait until no thread is busy. After a matrix product, OpenBLAS's spin for about 0.1 s."""
+    for _ in range(100):
+        before = time.process_time()
+        time.sleep(0.01)
+        if time.process_time() - before < 0.002:
+            return
+
+
 def race(*functions, rounds=5, budget=0.12):
     """Each function's median time after a first call. They take turns, to meet the same noise."""
     times = [[] for _ in functions]
@@ -22,6 +31,7 @@ def race(*functions, rounds=5, budget=0.12):
         seconds(function)
     for _ in range(rounds):
         for function, own in zip(functions, times, strict=True):
+            settle()  # or one side's idle threads would take a core from the other
             spent = 0.0
             while spent < budget:
                 own.append(seconds(function))
