@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from tqdm import tqdm
 
 from gsrjax import _checks, _devices, _progress, _startup, _traces, compilation
-from gsrjax.inference import anchoring, batches, lbfgs, search
+from gsrjax.inference import anchoring, batches, lbfgs, search, strata
 from gsrjax.inference.curvature import Curvature
 from gsrjax.inference.lbfgs import Point, Search
 from gsrjax.inference.parameters import Parameter
@@ -195,7 +195,8 @@ def _exactly(
     long = [who for who, own in problems.items() if own.trials > 4 * SCOUTED_TRIALS]
     if long and starts > 1:
         samples = {who: problems[who].sample(SCOUTED_TRIALS, seed) for who in long}
-        scouted = run(search.scouted, samples, 0)
+        grouped = {who: samples[who] for who in long if problems[who].strata is not None}
+        scouted = run(search.scouted, samples | strata.stratified(grouped, 1), 0)
     return run(search.optimum, problems, starts + 1)
 
 

@@ -2,7 +2,8 @@
 
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NoReturn
+from functools import partial
+from typing import Any, NamedTuple, NoReturn
 
 import equinox as eqx
 import jax
@@ -27,6 +28,16 @@ class ImpossibleStart(ValueError):
     """Its message has a field, ``{whose}``, for the participant."""
 
 
+class Strata(NamedTuple):
+    """Trials in groups that share a model, with a row for each group."""
+
+    leader: Any
+    """The place of a trial whose design and covariates stand for the group's."""
+    response: Any
+    rt: Any
+    real: Any
+
+
 class Problem(eqx.Module):
     """Trials are padded with repeats to a length that participants share; `real` masks them."""
 
@@ -46,6 +57,8 @@ class Problem(eqx.Module):
     """The weight of a penalty on straying beyond the reach of the `likelihoods`."""
     prior: tuple[np.ndarray, np.ndarray] | None = None
     """The mean and precision of a normal prior on the vector."""
+    strata: Strata | None = None
+    """The trials again, laid out for a quicker exact `loss`."""
 
     @property
     def trials(self) -> int:
@@ -64,6 +77,14 @@ class Problem(eqx.Module):
         """The same problem on `count` random trials. The fastest is one, since it bounds ndt."""
         rows = np.random.default_rng(seed).choice(self.trials, count, replace=False)
         rows = np.sort(np.append(rows[1:], self.rt.argmin()))
+        trials = {name: getattr(self, name)[rows] for name in ("response", "rt", "real")}
+        return dataclasses.replace(self._at(rows), **trials)
+
+    def of_trial(self, row: Any) -> "Problem":
+        """The same trials, all with the model of the one in `row`."""
+        return dataclasses.replace(self._at(row), covariates=())
+
+    def _at(self, rows: Any) -> "Problem":
         return dataclasses.replace(
             self,
             blocks={
@@ -71,9 +92,7 @@ class Problem(eqx.Module):
                 for name, b in self.blocks.items()
             },
             given=self.given | {name: self.given[name][rows] for name in self.covariates},
-            response=self.response[rows],
-            rt=self.rt[rows],
-            real=self.real[rows],
+            strata=None,
         )
 
     def _built(self, vector: Float[Array | np.ndarray, " size"]) -> AbstractModel:
@@ -106,6 +125,14 @@ class Problem(eqx.Module):
 
     def loss(self, vector: Float[Array, " size"]) -> Float[Array, ""]:
         """The negative log likelihood, with any penalties."""
+        exact = self.strata is not None and not self.likelihoods
+        loss = _over_strata(vector, self) if exact else self._whole_loss(vector)
+        if self.prior is not None:
+            away = vector - self.prior[0]
+            loss = loss + away @ self.prior[1] @ away / 2
+        return loss
+
+    def _whole_loss(self, vector: Float[Array, " size"]) -> Float[Array, ""]:
         model = self.model(vector)
         each = model.log_prob(self.response, self.rt)
         if each.shape != self.rt.shape:
@@ -116,9 +143,6 @@ class Problem(eqx.Module):
         loss = -jnp.sum(jnp.where(self.real, each, 0))
         for reading in stand_in.readings(model, self.response, self.rt):
             loss = loss + self.leash * jnp.maximum(reading.strain - 1, 0) ** 2
-        if self.prior is not None:
-            away = vector - self.prior[0]
-            loss = loss + away @ self.prior[1] @ away / 2
         return loss
 
     def explain(self, start: np.ndarray) -> NoReturn:
@@ -142,6 +166,26 @@ class Problem(eqx.Module):
         """The vector that comes nearest to giving each block the value `linear` asks for."""
         parts = [np.zeros(0)] + [b.closest(linear(b)) for b in self.blocks.values()]
         return np.concatenate(parts)
+
+
+@eqx.filter_jit
+def _of_stratum(vector: Array, problem: Problem, stratum: Strata) -> Array:
+    leader, response, rt, real = stratum
+    own = dataclasses.replace(problem.of_trial(leader), response=response, rt=rt, real=real)
+    return own._whole_loss(vector)
+
+
+@eqx.filter_custom_jvp
+def _over_strata(vector: Array, problem: Problem) -> Array:
+    return jax.lax.map(partial(_of_stratum, vector, problem), problem.strata).sum()
+
+
+@_over_strata.def_jvp
+def _over_strata_jvp(primals: tuple[Array, Problem], tangents: Any) -> tuple[Array, Array]:
+    # With each gradient taken inside the loop, nothing is stored for a second, backward one.
+    both = partial(jax.value_and_grad(_of_stratum), *primals)
+    losses, slopes = jax.lax.map(both, primals[1].strata)
+    return losses.sum(), slopes.sum(0) @ tangents[0]
 
 
 def padded_length(trials: int) -> int:

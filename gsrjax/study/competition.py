@@ -51,7 +51,9 @@ class Builder(eqx.Module):
     def _stimuli(self, values: dict[str, Any], profile: Callable[[Array], Array]) -> Any:
         """Each accumulator's drift from the target and the sources; a missing one adds nothing."""
         pulls = [(values["drift"], jnp.asarray(values[aim])) for aim in self.aims]
-        pulls += [(values[name], values["sources"][:, i]) for i, name in enumerate(self.strengths)]
+        pulls += [
+            (values[name], values["sources"][..., i]) for i, name in enumerate(self.strengths)
+        ]
         return sum(
             jnp.where(jnp.isnan(place), 0, strength)[..., None] * profile(jnp.nan_to_num(place))
             for strength, place in pulls

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from gsrjax.boundaries import collapse
-from gsrjax.inference import links
+from gsrjax.inference import links, strata
 from gsrjax.inference.maximum_likelihood import problems_of
 from gsrjax.inference.parameters import Parameter
 from gsrjax.inference.problem import Problem
@@ -54,9 +54,12 @@ class Specification:
     ) -> dict[str, Problem]:
         """Each participant's problem, with any parameters that are `changed`."""
         parameters = self.parameters | self.constants | (changed or {})
-        return problems_of(
+        problems = problems_of(
             self.build, parameters, self.response, dataset.rt, self.covariates, dataset.participant
         )
+        # A curve's or a set's integrals are dear, and its tables small. Other tables pay later.
+        soon = dataset.geometry.dim > 2 and len(dataset.axes) < 2
+        return strata.stratified(problems, 128 if soon else 1024)
 
 
 def specify(dataset: Dataset, options: Options, formulas: Sequence[Formula]) -> Specification:
