@@ -12,6 +12,7 @@ from jaxtyping import Array, Float
 from gsrjax import _traces
 
 Vector = Float[Array, " size"]
+_SLACK = 1e-4  # nats. With none, searches beside a quadrature's tiny kinks run to their limit
 
 
 class Point(NamedTuple):
@@ -54,7 +55,7 @@ def minimize(loss: Callable[[Vector], Array], start: Vector, max_steps: Array) -
     import optax  # which a kept trace does without
 
     curvature = optax.scale_by_lbfgs(memory_size=20)
-    search = optax.scale_by_zoom_linesearch(max_linesearch_steps=20, initial_guess_strategy="one")
+    search = optax.scale_by_zoom_linesearch(20, tol=_SLACK, initial_guess_strategy="one")
 
     @jax.jit  # the search's loop is traced more than once, but this need not be
     def guarded(vector: Vector, idle: Array) -> Array:
