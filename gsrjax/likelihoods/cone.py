@@ -158,11 +158,13 @@ def _peel(basis: Array, vector: Array) -> tuple[Array, Array, Array]:
     space has least weight, makes the rows turn smoothly as the response moves.
     """
     part = basis @ vector
-    length = jnp.linalg.norm(part)
-    unit = part / length
-    mirror = unit.at[-1].add(jnp.where(unit[-1] > -0.98, 1, -1))
-    others = basis[:-1] - jnp.outer(mirror[:-1], mirror @ basis) * (2 / (mirror @ mirror))
-    return unit @ basis, others, length
+    squared = jnp.sum(part * part)
+    inverse = jax.lax.rsqrt(squared)
+    unit = part * inverse
+    sign = jnp.where(unit[-1] > -0.98, 1, -1)
+    row = unit @ basis
+    others = basis[:-1] - jnp.outer(unit[:-1], (row + sign * basis[-1]) / (1 + sign * unit[-1]))
+    return row, others, squared * inverse
 
 
 def _frame(around: Neighbourhood) -> tuple[Array, Array, Array]:

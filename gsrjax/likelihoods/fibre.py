@@ -204,7 +204,7 @@ def _at_position(
             _turned_back, weight, jax.jacfwd(lambda v: space.seen_from(position, v)[1])(kappa)
         )
     position, kappa = space.seen_from(position, kappa)
-    point, tangents, second = space.derivatives(position, unit=False)
+    point, tangents, second = space.derivatives(position)
     outward, corner = (2 * position[:, None] - 1) * tangents, None
     if always_held is None:  # the edge runs along the first axis if the second is held
         corner = held.all()

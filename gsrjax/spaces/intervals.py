@@ -69,9 +69,11 @@ class Interval(AbstractKernelSpace):
     def modes(self, position: Position) -> tuple[Array, Array]:
         modes, correlations = (table[..., : self.dim] for table in _mode_tables(self.kernel))
         row = WIDTHS.position(self.width, self.axes[0].span)
-        return splines.evaluate(modes, [row, position[..., 0]]), splines.evaluate(
-            correlations, [row]
-        )
+        if row.ndim:
+            along = splines.evaluate(modes, [row, position[..., 0]])
+            return along, splines.evaluate(correlations, [row])
+        along = splines.curve(splines.blended(modes, row), position[..., 0])
+        return along, splines.blended(correlations, row)
 
     def target_similarity(self, positions: np.ndarray) -> np.ndarray:
         scale = self.axes[0].span / float(self.width)

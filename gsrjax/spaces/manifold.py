@@ -11,6 +11,7 @@ from jaxtyping import Array, Float
 from gsrjax._batching import map_trials
 from gsrjax.spaces import scaling
 from gsrjax.spaces.continuum import AbstractContinuum
+from gsrjax.special.reductions import dot, first_greatest
 
 MAX_DIM = 16
 Position = Float[Array, "*batch axes"]
@@ -41,23 +42,19 @@ class AbstractManifold(AbstractContinuum):
         vector = self.coordinates(position)
         return vector * jax.lax.rsqrt(jnp.sum(vector**2, -1, keepdims=True))
 
-    def derivatives(
-        self, position: Float[Array, " axes"], unit: bool = True
-    ) -> tuple[Array, Array, Array]:
+    def derivatives(self, position: Float[Array, " axes"]) -> tuple[Array, Array, Array]:
         """`point` at one position, with its first and second derivatives; `dim` comes last.
 
-        Without `unit`, they leave out the change in the length of `coordinates`. That is
-        quicker, and moves each only along the point and the lower derivatives.
+        They leave out the change in the length of `coordinates`. That is quicker, and moves each
+        only along the point and the lower derivatives.
         """
-        function = self.point if unit else self.coordinates
+        vector, slope, second = self.expansion(position)
+        scale = jax.lax.rsqrt(vector @ vector)
+        return scale * vector, scale * slope, scale * second
 
-        def first(position: Array) -> tuple[Array, tuple[Array, Array]]:
-            slope, point = jax.jacfwd(lambda p: (function(p),) * 2, has_aux=True)(position)
-            return slope, (point, slope)
-
-        second, (point, slope) = jax.jacfwd(first, has_aux=True)(position)
-        scale = 1 if unit else jax.lax.rsqrt(point @ point)
-        return scale * point, scale * slope.T, scale * jnp.moveaxis(second, 0, -1)
+    def expansion(self, position: Float[Array, " axes"]) -> tuple[Array, Array, Array]:
+        """`coordinates` at one position, with its first and second derivatives."""
+        return expanded(self.coordinates, position)
 
     def seen_from(self, position: Array, vector: Array) -> tuple[Array, Array]:
         """A position and a vector that a symmetry of the space makes equal to those given.
@@ -109,6 +106,17 @@ class AbstractKernelSpace(AbstractManifold):
         return scaling.kept(vectors, self.target_similarity(positions))
 
 
+def expanded(function: Callable[[Array], Array], position: Array) -> tuple[Array, Array, Array]:
+    """A vector function's value and its first and second derivatives, with its own axis last."""
+
+    def first(position: Array) -> tuple[Array, tuple[Array, Array]]:
+        slope, value = jax.jacfwd(lambda p: (function(p),) * 2, has_aux=True)(position)
+        return slope, (value, slope)
+
+    second, (value, slope) = jax.jacfwd(first, has_aux=True)(position)
+    return value, slope.T, jnp.moveaxis(second, 0, -1)
+
+
 def _nearest_position(space: AbstractManifold, state: Float[Array, " dim"]) -> Array:
     """Maximise ``state . point``: the best point of a grid, then Newton's method."""
     density = 32 if len(space.axes) == 1 else 8
@@ -119,16 +127,28 @@ def _nearest_position(space: AbstractManifold, state: Float[Array, " dim"]) -> A
     state = state / jnp.maximum(jnp.linalg.norm(state), jnp.finfo(state.dtype).tiny)
 
     def improve(_: int, position: Array) -> Array:
-        _point, tangents, second = space.derivatives(position)
-        slope, bend = tangents @ state * cell, -(second @ state) * jnp.outer(cell, cell)
+        slope, curve = _support_derivatives(space, state, position)
+        slope, bend = slope * cell, -curve * jnp.outer(cell, cell)
         held = bounded & jnp.where(slope < 0, position <= 0, position >= 1)
         slope = jnp.where(held, 0, slope)
         bend = jnp.where(held[:, None] | held, jnp.eye(len(counts), dtype=bend.dtype), bend)
         moved = position + cell * _damped_step(bend, slope)
         return jnp.where(bounded, jnp.clip(moved, 0, 1), moved)
 
-    start = grid[jnp.argmax(space.point(grid) @ state)]
+    start = grid[first_greatest(space.point(grid) @ state)]
     return jax.lax.fori_loop(0, 4 * len(counts), improve, start)
+
+
+def _support_derivatives(
+    space: AbstractManifold, state: Array, position: Array
+) -> tuple[Array, Array]:
+    """The gradient and the Hessian of ``state . point``."""
+    point, tangents, second = space.derivatives(position)
+    support, growth = dot(state, point), dot(tangents, point)
+    slope = dot(tangents, state) - support * growth
+    metric = dot(tangents[:, None], tangents) - jnp.outer(growth, growth)
+    turning = jnp.outer(growth, slope) + jnp.outer(slope, growth)
+    return slope, dot(second, state - support * point) - turning - support * metric
 
 
 def _damped_step(bend: Array, slope: Array) -> Array:

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
+from functools import partial
 
 import equinox as eqx
 import jax.numpy as jnp
@@ -12,7 +13,13 @@ from gsrjax import _checks
 from gsrjax.spaces import kernels
 from gsrjax.spaces.axes import AbstractAxis
 from gsrjax.spaces.intervals import interval
-from gsrjax.spaces.manifold import MAX_DIM, AbstractKernelSpace, AbstractManifold, Position
+from gsrjax.spaces.manifold import (
+    MAX_DIM,
+    AbstractKernelSpace,
+    AbstractManifold,
+    Position,
+    expanded,
+)
 from gsrjax.spaces.tabulated import rescaled
 
 Pairs = tuple[tuple[int, int], ...]
@@ -47,16 +54,36 @@ class Product(AbstractKernelSpace):
         )
 
     def coordinates(self, position: Position) -> Float[Array, "*batch dim"]:
-        vector = gram = jnp.ones((), position.dtype)
-        for index, (factor, picks) in enumerate(
-            zip(self.factors, np.array(self.pairs).T, strict=True)
-        ):
-            modes, correlations = factor.modes(position[..., index : index + 1])
-            vector = vector * _after(1, modes)[..., picks]
-            cross = _after(0, correlations)[..., picks, None] * (picks == 0)
+        first, second = (self._modes(i, position[..., i : i + 1]) for i in range(2))
+        return self._combined(first, second)
+
+    def expansion(self, position: Float[Array, " axes"]) -> tuple[Array, Array, Array]:
+        """By the product rule, so that each factor is differentiated along its own axis only."""
+        (x, dx, ddx), (y, dy, ddy) = (
+            map(jnp.ravel, expanded(partial(self._modes, i), position[i : i + 1])) for i in range(2)
+        )
+        terms = self._combined(jnp.stack([x, dx, x, ddx, dx, x]), jnp.stack([y, y, dy, y, dy, ddy]))
+        return terms[0], terms[1:3], jnp.stack([terms[3:5], terms[4:]])
+
+    def _modes(self, index: int, position: Position) -> Array:
+        """One factor's constant, and its modes up to the last that a pair takes."""
+        most = max(pair[index] for pair in self.pairs)
+        modes = self.factors[index].modes(position)[0][..., :most]
+        return jnp.concatenate([jnp.ones_like(modes[..., :1]), modes], -1)
+
+    def _combined(self, first: Array, second: Array) -> Array:
+        """Coordinates from the factors' modes. Matrices pick the pairs, as gathers compile slowly."""
+        gram, pairs = jnp.ones((), first.dtype), np.array(self.pairs).T
+        for factor, picks in zip(self.factors, pairs, strict=True):
+            correlations = factor.modes(jnp.zeros(1, first.dtype))[1]
+            picked = correlations @ (np.arange(1, correlations.shape[-1] + 1)[:, None] == picks)
+            cross = picked[..., None] * (picks == 0)
             gram = gram * (cross + jnp.swapaxes(cross, -1, -2) + (picks[:, None] == picks))
-        root = jnp.linalg.cholesky(gram + 1e-4 * jnp.eye(self.dim, dtype=position.dtype))
-        return jnp.einsum("...i,...ij->...j", vector, root)
+        root = jnp.linalg.cholesky(gram + 1e-4 * jnp.eye(self.dim, dtype=first.dtype))
+        products = first[..., None] * second[..., None, :]
+        products = products.reshape(*products.shape[:-2], -1)
+        kept = np.arange(products.shape[-1])[:, None] == pairs[0] * second.shape[-1] + pairs[1]
+        return jnp.einsum("...i,...ij->...j", products, kept @ root)
 
     def target_similarity(self, positions: np.ndarray) -> np.ndarray:
         similarity = np.ones((len(positions),) * 2)
@@ -67,10 +94,6 @@ class Product(AbstractKernelSpace):
                 points = np.asarray(factor.point(jnp.asarray(along)))
                 similarity *= (1 + points @ points.T) / 2
         return similarity
-
-
-def _after(first: float, values: Array) -> Array:
-    return jnp.concatenate([jnp.full_like(values[..., :1], first), values], -1)
 
 
 def _cycles(periodic: bool, mode: int) -> float:

@@ -9,6 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
+_PIECES = np.array([[1, 4, 1, 0], [-3, 0, 3, 0], [3, -6, 3, 0], [-1, 3, -3, 1]]) / 6
+
 
 @cache
 def coefficient_matrix(points: int) -> np.ndarray:
@@ -57,6 +59,30 @@ def evaluate(
         return (a + 4 * b + c) / 6 + t * ((c - a) / 2 + t * ((a + c) / 2 - b + t * cubic))
 
     return blend(tuple(rows))
+
+
+def blended(coefficients: Float[ArrayLike, "size ..."], position: Float[Array, ""]) -> Array:
+    """`evaluate` at one position, as a matrix product, whose gradient compiles to little."""
+    table = jnp.asarray(coefficients, position.dtype)
+    away = position * (len(table) - 3) + 1 - jnp.arange(len(table), dtype=position.dtype)
+    return jnp.tensordot(_bell(away), table, 1, precision="highest")
+
+
+def curve(coefficients: Float[Array, "size dim"], position: Array) -> Float[Array, "*batch dim"]:
+    """`evaluate` with one gather in place of four, and so one scatter in its gradient."""
+    cells, offsets = len(coefficients) - 3, jnp.arange(4, dtype=jnp.int32)
+    cell = jnp.clip(jnp.floor(jax.lax.stop_gradient(position) * cells), 0, cells - 1)[..., None]
+    window = coefficients.at[cell.astype(jnp.int32) + offsets].get(
+        mode="clip", wrap_negative_indices=False
+    )
+    t, powers = position[..., None] * cells - cell, jnp.asarray(_PIECES, position.dtype)
+    weights = powers[0] + t * (powers[1] + t * (powers[2] + t * powers[3]))
+    return jnp.asarray(sum(jnp.unstack(weights[..., None] * window, axis=-2)))
+
+
+def _bell(away: Array) -> Array:
+    outer, inner = (jnp.maximum(width - jnp.abs(away), 0) for width in (2, 1))
+    return (outer**3 - 4 * inner**3) / 6
 
 
 def evaluate_each(coefficients: Array, position: Array, rank: int) -> Array:
