@@ -56,6 +56,12 @@ def processor_seconds(function):
     return spent() - start, wall
 
 
+def typical(function, once=None):
+    """One timing, or the median of several if it is short."""
+    once = once or seconds(function)
+    return once if once > 0.3 else race(function, rounds=3, budget=0.03)[0]
+
+
 def megabytes(work, interface):
     """A compiled program's arguments, workspace and results; otherwise the process's peak."""
     if work.program:
@@ -67,7 +73,7 @@ def megabytes(work, interface):
 
 
 def measure(study, name, interface, wanted):
-    """The fields of one row."""
+    """The fields of one row. Every interface's fit is set beside the same search."""
     if interface == "function":
         work = getattr(study, name)()
     else:
@@ -82,20 +88,25 @@ def measure(study, name, interface, wanted):
             fields["compile_cpu_s"] = max(first - second, 0)
     if "time" in wanted:
         if name == "fit":
-            ours, theirs = wall, seconds(work.theirs)
+            study.search = study.search or {"seconds": typical(work.theirs), **work.errors()}
+            ours, theirs = typical(work.ours, wall), study.search["seconds"]
+            fields["baseline_error"] = study.search["baseline_error"]
         elif wall > 0.3:
-            ours, (theirs,) = wall, race(work.theirs, rounds=3, budget=0.03)
+            ours, theirs = wall, race(work.theirs, rounds=3, budget=0.03)[0]
         else:
             ours, theirs = race(work.ours, work.theirs, rounds=3, budget=0.03)
-        fields |= {"seconds": ours, "baseline_seconds": theirs * work.scale, "machine": machine()}
+        theirs = theirs * work.scale + (work.overhead() if work.overhead else 0)
+        fields |= {"seconds": ours, "baseline_seconds": theirs, "machine": machine()}
         fields["baseline_scaled_by"] = work.scale
     return fields, work.errors
 
 
-def measure_apart(case, size, seed, name, interface, wanted):
-    """In a process of its own, so that the peak memory is this row's."""
-    fields, errors = measure(Study(case, size, seed), name, interface, wanted)
-    return fields | (errors() if "error" in wanted else {})
+def measure_apart(case, size, seed, known, name, interface, wanted):
+    """In a process of its own, so that the peak memory and the compiling are this row's."""
+    study = Study(case, size, seed)
+    vars(study).update(known)
+    fields, errors = measure(study, name, interface, wanted)
+    return fields | (errors() if "error" in wanted else {}), study.known()
 
 
 def rows_of(case, size, seed, pending):
@@ -106,8 +117,10 @@ def rows_of(case, size, seed, pending):
         if name == "fit" or interface != "function":
             # A spawned process would inherit this one's peak memory.
             with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as pool:
-                arguments = case, size, seed, name, interface, wanted
-                yield key, pool.submit(measure_apart, *arguments).result()
+                arguments = case, size, seed, study.known(), name, interface, wanted
+                fields, known = pool.submit(measure_apart, *arguments).result()
+            vars(study).update(known)
+            yield key, fields
         else:
             fields, errors = measure(study, name, interface, wanted)
             later += [(key, errors)] * ("error" in wanted)

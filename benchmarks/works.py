@@ -11,6 +11,7 @@ import jax
 import numpy as np
 import pandas as pd
 from cases import CASES
+from fit import process
 from scipy import optimize
 
 import gsrjax as gj
@@ -18,6 +19,8 @@ import gsrjax as gj
 CHECKED = 100  # trials on which a density is compared with its reference
 _BASELINE_DRAWS, _BASELINE_DENSITIES, _TRUE_DRAWS = 1000, 20_000, 200_000
 _LINKS = {"lapse": "logit", "swap": "logit", "start": "identity"}
+_IMPORTS = {"JEAM": "jeam, scipy.optimize", "published": "numba, scipy.ndimage, scipy.optimize"}
+_IMPORTS |= {"Numba": "numba", "ssm-simulators": "cssm"}
 _FLAGS = {"formulas": "formula", "swaps": "swap"}
 
 
@@ -31,6 +34,8 @@ class Work(NamedTuple):
     """The baseline's time is multiplied by this, where it is run on fewer trials."""
     program: Callable | None = None
     """Gives the compiled program, if `ours` is one."""
+    overhead: Callable | None = None
+    """Beside a command: the seconds that the baseline's own process takes for all but its work."""
 
 
 class Study:
@@ -43,6 +48,12 @@ class Study:
         self.keys = jax.random.split(jax.random.key(self.rng.integers(2**31)), 3)
         self.point = jax.device_put({n: np.float64(x) for n, x in self.truth.items()})
         self.draw = jax.jit(lambda p, key: self.case.build(p).sample(key, size)[:2])
+        self.search = None  # the time and the error of the baseline's fit
+
+    def known(self):
+        """What has been worked out, and would be the same in another process."""
+        names = {"trials", "method", "true_mean_time", "search"} & set(vars(self))
+        return jax.device_get({name: vars(self)[name] for name in names})
 
     @functools.cached_property
     def model(self):
@@ -81,6 +92,7 @@ class Study:
         drawn = [self.draw(self.point, key) for key in keys]
         return [np.concatenate(parts)[:_TRUE_DRAWS] for parts in zip(*drawn, strict=True)]
 
+    @functools.cached_property
     def true_mean_time(self):
         if self.method != "simulated":
             return float(self.model.mean_time())
@@ -96,7 +108,7 @@ class Study:
         ours = ours or (lambda: self.draw(*arguments))
 
         def errors():
-            mean, fields = self.true_mean_time(), {}
+            mean, fields = self.true_mean_time, {}
             drawn = np.asarray(times(ours())), baseline.times(self.rng, 4 * few)
             for whose, rt in zip(("", "baseline_"), drawn, strict=True):
                 rt = rt[np.isfinite(rt)]
@@ -107,16 +119,21 @@ class Study:
         theirs = functools.partial(baseline.times, self.rng, few)
         return Work(ours, theirs, self.case.against[0], errors, self.size / few, program)
 
-    def _baseline_density(self):
+    def _scored(self):
+        return self.density, *jax.device_put(self.trials)
+
+    def _baseline_trials(self):
         """The published method's simulation costs the same for any number of trials."""
         few = min(self.size, _BASELINE_DENSITIES) if self.case.against[1] == "JEAM" else self.size
-        trials = [np.array(part[:few]) for part in self.trials]
-        log_prob = self.case.baseline(self.truth).log_prob
-        return functools.partial(log_prob, self.rng, *trials), self.size / few
+        return [np.array(part)[:few] for part in self.trials], self.size / few
+
+    def _baseline_density(self):
+        trials, scale = self._baseline_trials()
+        return functools.partial(self.case.baseline(self.truth).log_prob, self.rng, *trials), scale
 
     def likelihood(self):
         """Errors are mean absolute errors in nats a trial."""
-        arguments, (theirs, scale) = (self.density, *self.trials), self._baseline_density()
+        arguments, (theirs, scale) = self._scored(), self._baseline_density()
         ours = functools.partial(self.each, self.point, *arguments)
 
         def errors():
@@ -137,7 +154,7 @@ class Study:
 
     def gradient(self):
         """Against the baseline's value alone. The error is relative, from central differences."""
-        arguments, (theirs, scale) = (self.density, *self.trials), self._baseline_density()
+        arguments, (theirs, scale) = self._scored(), self._baseline_density()
         both = jax.jit(jax.value_and_grad(lambda *given: self.each(*given).sum()))
         ours = functools.partial(both, self.point, *arguments)
 
@@ -162,6 +179,7 @@ class Study:
         """
         first = {name: 0.8 * value for name, value in self.truth.items()}
         trials, found = [np.array(part) for part in self.trials], {}
+        few, scale = self._baseline_trials()
         parameters = {n: gj.Parameter(x, _LINKS.get(n, "log")) for n, x in first.items()}
 
         def build(**values):
@@ -172,7 +190,7 @@ class Study:
 
         def loss(logs):
             baseline = self.case.baseline(dict(zip(first, np.exp(logs).tolist(), strict=True)))
-            return -baseline.log_prob(np.random.default_rng(0), *trials).sum()
+            return -baseline.log_prob(np.random.default_rng(0), *few).sum()
 
         def run_ours():
             found["error"] = (ours or own)()
@@ -182,8 +200,6 @@ class Study:
             found["baseline_error"] = dict(zip(first, np.exp(best), strict=True))
 
         def errors():
-            if "baseline_error" not in found:
-                run_theirs()
             return {
                 field: max(abs(float(values[n]) / x - 1) for n, x in self.truth.items())
                 for field, values in found.items()
@@ -193,7 +209,7 @@ class Study:
         simplex = start + 0.2 * np.eye(len(start) + 1, len(start))
         options = {"initial_simplex": simplex, "xatol": 1e-3, "fatol": 0.1}
         loss(start)  # compiles
-        return Work(run_ours, run_theirs, f"{self.case.against[1]}, Nelder-Mead", errors)
+        return Work(run_ours, run_theirs, f"{self.case.against[1]}, Nelder-Mead", errors, scale)
 
     def keywords(self):
         """A table's design, and the keywords that describe the model."""
@@ -219,8 +235,6 @@ class Study:
         (design, options), folder = self.keywords(), tempfile.TemporaryDirectory()
 
         def run(verb, table, *flags):
-            from fit import process
-
             path, out = Path(folder.name, "in.csv"), Path(folder.name, verb)
             if not path.exists():
                 table.to_csv(path, index=False)
@@ -236,8 +250,15 @@ class Study:
                 return run("simulate", design, f"--repeats={self.size}", *values)
             return gj.simulate(design, self.truth, repeats=self.size, **options)
 
-        if work == "sampling":
-            return self.sampling(simulate, lambda made: (pd.read_csv(made) if command else made).rt)
+        def overhead():
+            """Its libraries' imports, and the file. Numba's compilation is left out."""
+            writes, against = work == "sampling", self.case.against[work == "fit"]
+            table = f"pandas.DataFrame(numpy.random.rand({self.size}, 2))"
+            script = f"import sys, numpy, pandas, {_IMPORTS[against]}; "
+            script += f"{table}.to_csv(sys.argv[1])" if writes else "pandas.read_csv(sys.argv[1])"
+            path = Path(folder.name, "out.csv" if writes else "in.csv")
+            return process(folder.name, "-c", script, path)[0]
+
         response, rt = map(np.array, self.trials)
         table = design.loc[[0] * self.size].assign(rt=np.where(np.isfinite(rt), rt, np.nan))
         table[options["response"].split(",")] = response.reshape(self.size, -1)
@@ -249,7 +270,11 @@ class Study:
                 estimates = gj.fit(table, **options, progress=False).estimates
             return dict(zip(estimates.parameter, estimates.estimate, strict=True))
 
-        return self.fit(fit)
+        def times(made):
+            return (pd.read_csv(made) if command else made).rt
+
+        found = self.sampling(simulate, times) if work == "sampling" else self.fit(fit)
+        return found._replace(overhead=overhead if command else None)
 
 
 def _flags(options):

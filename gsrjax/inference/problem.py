@@ -29,13 +29,12 @@ class ImpossibleStart(ValueError):
 
 
 class Strata(NamedTuple):
-    """Trials in groups that share a model, with a row for each group."""
+    """Trials in groups that share a model."""
 
-    leader: Any
-    """The place of a trial whose design and covariates stand for the group's."""
-    response: Any
-    rt: Any
-    real: Any
+    groups: tuple[Any, Any, Any, Any]
+    """For each, the row of one trial that stands for all, and its `response`, `rt` and `real`."""
+    places: Any
+    """Where each trial lies among the groups' entries, laid end to end."""
 
 
 class Problem(eqx.Module):
@@ -58,7 +57,7 @@ class Problem(eqx.Module):
     prior: tuple[np.ndarray, np.ndarray] | None = None
     """The mean and precision of a normal prior on the vector."""
     strata: Strata | None = None
-    """The trials again, laid out for a quicker exact `loss`."""
+    """The trials again, laid out so that an exact likelihood is quicker."""
 
     @property
     def trials(self) -> int:
@@ -84,6 +83,10 @@ class Problem(eqx.Module):
         """The same trials, all with the model of the one in `row`."""
         return dataclasses.replace(self._at(row), covariates=())
 
+    def _of_group(self, group: tuple[Any, ...]) -> "Problem":
+        leader, response, rt, real = group
+        return dataclasses.replace(self.of_trial(leader), response=response, rt=rt, real=real)
+
     def _at(self, rows: Any) -> "Problem":
         return dataclasses.replace(
             self,
@@ -104,6 +107,17 @@ class Problem(eqx.Module):
         if not self.likelihoods:
             return built
         return stand_in.with_stand_ins(built, self.likelihoods, self.simulated)
+
+    def apply(self, function: Callable[..., Any], vector: Array, *arguments: Any) -> Any:
+        """``function(model, response, rt, *arguments)``, whose results have a row for each trial.
+
+        Without `arguments`, such as a key, it goes by stratum, and so agrees with `loss`.
+        """
+        if self.strata is None or self.likelihoods or arguments:
+            return function(self.model(vector), self.response, self.rt, *arguments)
+        groups, places = self.strata
+        found = jax.lax.map(lambda group: self._of_group(group).apply(function, vector), groups)
+        return jax.tree.map(lambda values: values.reshape(-1, *values.shape[2:])[places], found)
 
     def simulated_parts(self, vector: np.ndarray) -> list[Model]:
         parts = stand_in.parts(self._built(vector))
@@ -169,22 +183,20 @@ class Problem(eqx.Module):
 
 
 @eqx.filter_jit
-def _of_stratum(vector: Array, problem: Problem, stratum: Strata) -> Array:
-    leader, response, rt, real = stratum
-    own = dataclasses.replace(problem.of_trial(leader), response=response, rt=rt, real=real)
-    return own._whole_loss(vector)
+def _of_stratum(vector: Array, problem: Problem, group: tuple[Array, ...]) -> Array:
+    return problem._of_group(group)._whole_loss(vector)
 
 
 @eqx.filter_custom_jvp
-def _over_strata(vector: Array, problem: Problem) -> Array:
-    return jax.lax.map(partial(_of_stratum, vector, problem), problem.strata).sum()
+def _over_strata(vector: Array, problem: Any) -> Array:
+    return jax.lax.map(partial(_of_stratum, vector, problem), problem.strata.groups).sum()
 
 
 @_over_strata.def_jvp
-def _over_strata_jvp(primals: tuple[Array, Problem], tangents: Any) -> tuple[Array, Array]:
+def _over_strata_jvp(primals: tuple[Array, Any], tangents: Any) -> tuple[Array, Array]:
     # With each gradient taken inside the loop, nothing is stored for a second, backward one.
     both = partial(jax.value_and_grad(_of_stratum), *primals)
-    losses, slopes = jax.lax.map(both, primals[1].strata)
+    losses, slopes = jax.lax.map(both, primals[1].strata.groups)
     return losses.sum(), slopes.sum(0) @ tangents[0]
 
 

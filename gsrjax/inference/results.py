@@ -199,4 +199,4 @@ class MaximumLikelihoodFit:
 @partial(jax.jit, static_argnums=0)
 def _apply(form: Any, arrays: list[Any]) -> Any:
     function, problem, vector, arguments = _traces.joined(form, arrays)
-    return function(problem.model(vector), problem.response, problem.rt, *arguments)
+    return problem.apply(function, vector, *arguments)

@@ -72,4 +72,7 @@ def _laid_out(problem: Problem, codes: np.ndarray, count: int, depth: int) -> St
     members += members[:1] * (count - len(members))
     rows = np.array([np.resize(own, depth) for own in members])
     real = np.arange(depth) < sizes[:, None]
-    return Strata(rows[:, 0], problem.response[rows], problem.rt[rows], real)
+    places = np.empty(problem.trials, int)
+    places[rows[real]] = np.flatnonzero(real)
+    groups = rows[:, 0], problem.response[rows], problem.rt[rows], real
+    return Strata(groups, np.resize(places, len(problem.rt)))

@@ -72,7 +72,7 @@ class Product(AbstractKernelSpace):
         return jnp.concatenate([jnp.ones_like(modes[..., :1]), modes], -1)
 
     def _combined(self, first: Array, second: Array) -> Array:
-        """Coordinates from the factors' modes. Matrices pick the pairs, as gathers compile slowly."""
+        """Coordinates from the factors' modes. Matrices pick them, as gathers compile slowly."""
         gram, pairs = jnp.ones((), first.dtype), np.array(self.pairs).T
         for factor, picks in zip(self.factors, pairs, strict=True):
             correlations = factor.modes(jnp.zeros(1, first.dtype))[1]

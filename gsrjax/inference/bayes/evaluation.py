@@ -6,7 +6,7 @@ from typing import Any
 import equinox as eqx
 import jax
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Float
 
 from gsrjax.inference.problem import Problem
 
@@ -15,10 +15,7 @@ _AT_ONCE = 50
 
 @eqx.filter_jit
 def _mapped(function: Callable[..., Any], problem: Problem, rows: Any) -> Any:
-    def one(row: tuple[Array, ...]) -> Any:
-        return function(problem.model(row[0]), problem.response, problem.rt, *row[1:])
-
-    return jax.lax.map(one, rows)
+    return jax.lax.map(lambda row: problem.apply(function, *row), rows)
 
 
 def over_draws(
