@@ -125,7 +125,8 @@ class _Loop(NamedTuple):
 
         # One uniform draw serves all of a round's steps: the lane stops once their joint
         # probability of a miss falls below it.
-        unmet = 1 / noise.uniform(wait_key, (self.width,), dtype)
+        level = noise.stored(wait_key, lambda key: noise.uniform(key, (self.width,), jnp.float32))
+        unmet = 1 / level.astype(dtype)
         # One step of a walk can pass several faces. Those that remain are met with no new step.
         met = self.walks & (gaps.min(0) <= pace.touch) & (pace.limit > 0)
         one = jnp.ones_like(lanes.ticks)
@@ -139,8 +140,7 @@ class _Loop(NamedTuple):
         """
         pace, dtype = lanes.pace, self.job.dtype
         moved = lanes._replace(state=motion.state, ticks=motion.ticks, lag=motion.lag)
-        normal_key, uniform_key = jax.random.split(key)
-        normals = noise.normal(normal_key, (len(lanes.state) + 1, self.width))
+        normals, uniform = noise.pairs(key, (len(lanes.state) + 1, self.width), (self.width,))
         if self.walks:  # a nudge settles exact ties between faces at random
             return moved, motion.state + pace.touch * normals[1:]
         time = lanes.since + (motion.ticks - motion.stride) * pace.tick
@@ -152,7 +152,7 @@ class _Loop(NamedTuple):
             motion.stride * pace.tick,
             lanes.dynamics.sigma,
             normals,
-            noise.uniform(uniform_key, (self.width,), dtype),
+            uniform.astype(dtype),
         )
         there = moved._replace(state=point, since=time + elapsed, ticks=0 * motion.ticks)
         settled = merge(motion.met, there, moved)

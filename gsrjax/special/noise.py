@@ -9,6 +9,8 @@ end near 5.4 standard deviations, which one in ten million would pass.
 """
 
 import math
+from collections.abc import Callable
+from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -16,6 +18,7 @@ import numpy as np
 from jax.typing import DTypeLike
 from jaxtyping import Array, PRNGKeyArray
 
+_Draws = TypeVar("_Draws")
 _ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
 _PARITY = np.uint32(0x1BD11BDA)
 
@@ -47,16 +50,23 @@ def normal(key: PRNGKeyArray, shape: tuple[int, ...]) -> Array:
     return math.sqrt(2) * jax.lax.erf_inv(2 * uniform(key, shape, jnp.float32) - 1)
 
 
-def pairs(key: PRNGKeyArray, shape: tuple[int, ...]) -> tuple[Array, Array]:
-    """`normal` and `uniform` draws, both in single precision, and kept in memory.
+def stored(key: PRNGKeyArray, draw: Callable[[PRNGKeyArray], _Draws]) -> _Draws:
+    """``draw(key)``, kept in memory.
 
-    XLA would otherwise run the cipher again in every loop that uses a draw, and at half the
-    speed in double precision. It cannot see through a condition, though this one always holds.
+    XLA would otherwise run the cipher again in every loop that uses a draw, and more slowly in
+    double precision. It cannot see through a condition, though this one always holds.
     """
+    always, like = jax.random.key_data(key)[0] | 1 != 0, jax.eval_shape(draw, key)
+    return jax.lax.cond(always, lambda: draw(key), lambda: jax.tree.map(jnp.zeros_like, like))
 
-    def draw() -> tuple[Array, Array]:
+
+def pairs(
+    key: PRNGKeyArray, shape: tuple[int, ...], uniform_shape: tuple[int, ...] | None = None
+) -> tuple[Array, Array]:
+    """`normal` and `uniform` draws, both in single precision and `stored`."""
+
+    def draw(key: PRNGKeyArray) -> tuple[Array, Array]:
         first, second = jax.random.split(key)
-        return normal(first, shape), uniform(second, shape, jnp.float32)
+        return normal(first, shape), uniform(second, uniform_shape or shape, jnp.float32)
 
-    always, zeros = jax.random.key_data(key)[0] | 1 != 0, jnp.zeros(shape, jnp.float32)
-    return jax.lax.cond(always, draw, lambda: (zeros, zeros))
+    return stored(key, draw)

@@ -88,7 +88,7 @@ def sample_quickly(
     if dim == 2:
         score, share = noise.pairs(key, shape)
         return _from_scores(kappa, score, jnp.sign(share - 0.5)[..., None])
-    scores = noise.pairs(key, (dim + 1, *shape))[0]
+    scores = noise.stored(key, lambda key: noise.normal(key, (dim + 1, *shape)))
     return _from_scores(kappa, scores[0], jnp.moveaxis(scores[1:], 0, -1))
 
 
