@@ -1,4 +1,4 @@
-"""Running a function of one trial over many, in bounded memory."""
+"""Running a function over many trials, in bounded memory."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -6,10 +6,14 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+from jax.ad_checkpoint import checkpoint_name
+from jax.extend import core
 
 from gsrjax import _devices
 
 _WIDER = 256  # a CPU's chunk fits its cache; an accelerator's must keep its many cores busy
+_SHORTEST = 2048  # of a slice; a shorter one might find a table over responses not worth building
+_KEPT = "kept"
 
 
 def map_trials(
@@ -50,17 +54,10 @@ def map_trials(
     if size <= chunk:
         return jax.tree.map(lambda out: out.reshape(shape + out.shape[1:]), many(varying))
 
-    # Equal chunks compile once; the last is filled up with copies of the last trial.
-    chunks = -(-size // chunk)
-    length = -(-size // chunks)
-
-    def split(leaf: jax.Array) -> jax.Array:
-        filler = jnp.broadcast_to(leaf[-1], (chunks * length - size, *leaf.shape[1:]))
-        return jnp.concatenate([leaf, filler]).reshape(chunks, length, *leaf.shape[1:])
-
     def in_chunks(body: Callable[[Any], Any], trials: Any) -> Any:
-        results = jax.lax.map(jax.checkpoint(body, prevent_cse=False), jax.tree.map(split, trials))
-        return jax.tree.map(lambda out: out.reshape(-1, *out.shape[2:])[:size], results)
+        pieces = jax.tree.map(lambda leaf: _split(leaf, -(-size // chunk)), trials)
+        results = jax.lax.map(_repeated(body), pieces)
+        return jax.tree.map(lambda out: kept(out.reshape(-1, *out.shape[2:])[:size]), results)
 
     def unless_idle(pair: tuple[Any, jax.Array]) -> Any:
         trials, wanted = pair
@@ -75,3 +72,92 @@ def map_trials(
         results = in_chunks(unless_idle, jax.tree.map(lambda leaf: leaf[order], (varying, needed)))
         results = jax.tree.map(lambda out: out.at[order].set(out, unique_indices=True), results)
     return jax.tree.map(lambda out: out.reshape(shape + out.shape[1:]), results)
+
+
+def map_slices(
+    function: Callable[..., jax.Array],
+    arguments: Any,
+    ranks: Any,
+    shape: tuple[int, ...],
+    at_once: int,
+) -> jax.Array:
+    """``function(shape, *arguments)``, on slices of about `at_once` trials if there are many more.
+
+    `function` takes a whole batch, and treats each trial by itself. For each leaf of `arguments`,
+    `ranks` has the number of its own trailing axes. Work on what the slices share, such as
+    building a table, is done once.
+    """
+    at_once = at_once * _WIDER if _devices.accelerated() else at_once
+    total, size = math.prod(shape), max(shape, default=1)
+    least = min(-(-total // at_once), size // _SHORTEST)
+    if least <= 4:
+        return function(shape, *arguments)
+    count = min(range(least, least + least // 2), key=lambda count: -size % count)
+    length, axis = -(-size // count), shape.index(size) - len(shape)
+    own = tuple(length if index == axis else n for index, n in enumerate(shape, -len(shape)))
+    leaves, structure = jax.tree.flatten(arguments)
+    axes = {
+        index: axis - rank
+        for index, (leaf, rank) in enumerate(zip(leaves, jax.tree.leaves(ranks), strict=True))
+        if leaf.ndim >= rank - axis and leaf.shape[axis - rank] == size
+    }
+
+    def one(*pieces: jax.Array) -> jax.Array:
+        sliced = {i: jnp.moveaxis(piece, 0, axes[i]) for i, piece in zip(axes, pieces, strict=True)}
+        merged = jax.tree.unflatten(
+            structure, [sliced.get(i, leaf) for i, leaf in enumerate(leaves)]
+        )
+        return jnp.moveaxis(jnp.broadcast_to(function(own, *merged), own), axis, 0)
+
+    pieces = [_split(jnp.moveaxis(leaves[i], axes[i], 0), count) for i in axes]
+    rest = _after_shared_work(one, [piece[0] for piece in pieces])
+    results = jax.lax.map(_repeated(rest), pieces)
+    return jnp.moveaxis(results.reshape(-1, *results.shape[2:])[:size], 0, axis)
+
+
+def kept(results: Any) -> Any:
+    """Mark a few numbers a trial that are dear to work out, so that the gradient stores them."""
+    return jax.tree.map(lambda result: checkpoint_name(result, _KEPT), results)
+
+
+def _repeated(body: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """`body`, which the gradient works out again, but for what is `kept`."""
+    policy = jax.checkpoint_policies.save_only_these_names(_KEPT)
+    return jax.checkpoint(body, prevent_cse=False, policy=policy)
+
+
+def _split(leaf: jax.Array, count: int) -> jax.Array:
+    """Equal parts, which compile once. The last is filled up with copies of the last trial."""
+    filler = jnp.broadcast_to(leaf[-1], (-len(leaf) % count, *leaf.shape[1:]))
+    return jnp.concatenate([leaf, filler]).reshape(count, -1, *leaf.shape[1:])
+
+
+def _after_shared_work(
+    function: Callable[..., jax.Array], like: list[jax.Array]
+) -> Callable[[list[jax.Array]], jax.Array]:
+    """Take the steps of `function` that need no argument, and return the rest of it.
+
+    Neither JAX nor XLA moves such steps out of a loop whose body is checkpointed.
+    """
+    traced = jax.make_jaxpr(function)(*like)
+    program, length = traced.jaxpr, len(like[0])
+    varying, now, later = set(program.invars), [], []
+    for step in program.eqns:
+        # A broadcast over the trials is free where it is used, but not if it is stored.
+        wide = any(length in getattr(result.aval, "shape", ()) for result in step.outvars)
+        if wide or any(isinstance(name, core.Var) and name in varying for name in step.invars):
+            later.append(step)
+            varying.update(step.outvars)
+        else:
+            now.append(step)
+    used = [name for step in later for name in step.invars if isinstance(name, core.Var)]
+    shared = [name for name in dict.fromkeys(used) if name not in varying]
+
+    def run(steps: list[Any], given: list[Any], wanted: list[Any], values: list[Any]) -> Any:
+        part = core.Jaxpr(
+            [], given, wanted, steps, debug_info=program.debug_info.with_unknown_names()
+        )
+        return jax.core.eval_jaxpr(part, [], *values)
+
+    found = run(now, program.constvars, shared, traced.consts)
+    return lambda pieces: run(later, shared + program.invars, program.outvars, found + pieces)[0]

@@ -3,16 +3,19 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from gsrjax import _checks, likelihoods
-from gsrjax._parts import replace
+from gsrjax._batching import map_slices
+from gsrjax._parts import _map_parameters, replace
 from gsrjax.boundaries import AbstractBoundary
 from gsrjax.dynamics import AbstractDynamics, AbstractWalk, Ballistic
 from gsrjax.interface import AbstractModel, _run
+from gsrjax.likelihoods import delays
 from gsrjax.likelihoods.base import AbstractLikelihood
 from gsrjax.simulation import ballistic, collapsing, exact, lattice, stepping
 from gsrjax.simulation.compatibility import check_parts
@@ -198,6 +201,23 @@ class Model(AbstractModel):
         return Paths(trials, rows[..., 0], rows[..., 1:], complete)
 
     def _log_prob(self, shape: tuple[int, ...], response: Array, rt: Array) -> Array:
+        def own(part: AbstractDynamics | AbstractBoundary) -> Any:
+            return _map_parameters(lambda _name, _leaf, rank: rank, part)
+
+        in_space = jax.tree.map(lambda _: self.space.parameter_rank, self.space)
+        parts = {"space": in_space, "dynamics": own(self.dynamics), "boundary": own(self.boundary)}
+        ranks = replace(jax.tree.map(lambda _: 0, self), **parts), len(self.space.response_shape), 0
+        plain = self.ndt_range is None or self._has_delay_table(shape)
+        at_once = self._likelihood().at_once // (1 if plain else _NDT_NODES)
+        return map_slices(
+            lambda shape, model, *trials: model._log_joint(shape, *trials),
+            (self, response, rt),
+            ranks,
+            shape,
+            at_once,
+        )
+
+    def _log_joint(self, shape: tuple[int, ...], response: Array, rt: Array) -> Array:
         likelihood = self._likelihood()
         density = self._delayed(lambda time: likelihood.log_joint(response, time), shape, rt)
         return jnp.where(self.space.contains(response), density, -jnp.inf)
@@ -230,6 +250,10 @@ class Model(AbstractModel):
         spread = jnp.where(early > 0, late - early, spread)  # as rounded, to match the weights
         return times, jnp.where(narrow, 1 / len(times), weights / spread)
 
+    def _has_delay_table(self, shape: tuple[int, ...]) -> bool:
+        assert self.ndt_range is not None
+        return delays.pays(self._likelihood(), self.ndt_range, shape)
+
     def _delayed(
         self, log_density: Callable[[Array], Array], shape: tuple[int, ...], rt: Array
     ) -> Array:
@@ -237,6 +261,11 @@ class Model(AbstractModel):
         elapsed, possible = self._elapsed(rt)
         if self.ndt_range is None:
             return jnp.where(possible, log_density(elapsed), -jnp.inf)
+        if self._has_delay_table(shape):
+            likelihood = self._likelihood()
+            assert isinstance(likelihood, likelihoods.SphereLikelihood)
+            time, rest = delays.stand_in(likelihood, self.ndt_range, self._ndt_nodes, elapsed)
+            return jnp.where(possible, log_density(time) + rest, -jnp.inf)
         times, weights = self._ndt_nodes(shape, elapsed)
         return jnp.where(possible, log_weighted_sum(log_density(times), weights), -jnp.inf)
 

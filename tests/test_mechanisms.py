@@ -164,6 +164,22 @@ def test_full_covariance_is_the_average_over_drifts():
     assert np.exp(found) == pytest.approx(weights @ each @ weights / (2 * np.pi))
 
 
+@pytest.mark.parametrize("least", [0.2, 0.0, -1e-7])
+def test_the_drifts_root_gives_back_its_covariance_with_no_lapack(least):
+    turn = stats.ortho_group.rvs(3, random_state=0)
+    given, drift = turn * [least, 0.5, 1.0] @ turn.T, np.array([[0, 3.0, 4.0], [2.0, 0, 0]])
+
+    def root(radial_sd):
+        return gj.hsdm(drift, 1.0, drift_cov=given, radial_sd=radial_sd).dynamics.drift_root
+
+    units = drift / np.linalg.norm(drift, axis=1, keepdims=True)
+    for size in (0.0, 0.7):
+        found = root(np.array(size))
+        wanted = given + size**2 * units[:, None] * units[..., None]
+        np.testing.assert_allclose(found @ found.mT, wanted, atol=1e-5 if least < 0 else 1e-10)
+    assert "lapack" not in jax.jit(root).lower(0.7).as_text()
+
+
 def test_collapse_matches_the_integral_equation():
     """In one dimension, by the trapezoid rule for Buonocore, Nobile and Ricciardi's equation."""
     times = np.arange(1, 1501) / 1000

@@ -1,14 +1,20 @@
 """Trials that share integrals get the values and derivatives that they would get alone."""
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
+import oracles
 import pytest
+from scipy import special
 
 import gsrjax as gj
+from gsrjax import _batching
 from gsrjax.likelihoods import ellipse, repeats, timetables
 
 pytestmark = pytest.mark.usefixtures("x64")
+SLOW = pytest.mark.slow
 
 
 @pytest.mark.parametrize(
@@ -32,6 +38,153 @@ def test_a_table_over_time_agrees_with_each_trial_alone(dim, options):
     assert np.all(errors < 0.002 * (2 + np.abs(alone)))  # some have densities of 1e-17
 
 
+def grid_of_trials(last, angles=96, nodes=80):
+    """Responses and times, and the weights that integrate over both."""
+    places, weights = special.roots_sh_legendre(nodes)
+    rt, turn = last * places**3, np.arange(angles) * 2 * np.pi / angles
+    weights = 3 * last * places**2 * weights * 2 * np.pi / angles
+    return [part.ravel() for part in np.broadcast_arrays(turn[:, None], rt, weights)]
+
+
+@pytest.mark.parametrize(
+    ("dim", "options", "tolerance"),
+    [
+        (4, lambda size: {"drift_sd": size}, 1e-7),
+        (4, lambda size: {"start": size * np.array([0.3, -1.3, 0.4, 0.6]), "radial_sd": 0.5}, 1e-4),
+        pytest.param(4, lambda size: {"radial_sd": size, "tangential_sd": 0.4}, 1e-6, marks=SLOW),
+        pytest.param(
+            5, lambda size: {"start": size * np.eye(5)[1], "radial_sd": 0.5}, 2e-3, marks=SLOW
+        ),
+    ],
+)
+def test_a_table_over_time_sums_to_one_whatever_the_parameters(dim, options, tolerance):
+    response, rt, weights = grid_of_trials(30.0)
+
+    def total(point):
+        ring = gj.spaces.ring(point[0], dim)
+        model = gj.gsr(ring, point[1] * ring.embed(1.0), 2.2, **options(point[2]))
+        return jnp.exp(model.log_prob(response, rt)) @ weights
+
+    value, slopes = jax.jit(jax.value_and_grad(total))(jnp.array([0.6, 3.0, 1.0]))
+    assert value == pytest.approx(1, abs=tolerance)
+    np.testing.assert_allclose(slopes, 0, atol=10 * tolerance)
+
+
+def test_times_that_share_their_exits_sum_to_one_under_any_drift():
+    """Drift only reweights the density, so each drift checks it on other exits and times."""
+    ring, (response, rt, weights) = gj.spaces.ring(0.6, 5), grid_of_trials(30.0)
+    for strength, aim in [(0.0, 0.0), (2.0, 2.5), (6.0, 0.0)]:
+        model = gj.gsr(ring, strength * ring.embed(aim), 2.2, start=1.2 * ring.embed(0.5))
+        assert np.exp(model.log_prob(response, rt)) @ weights == pytest.approx(1, abs=3e-3)
+
+
+@pytest.mark.parametrize(("strength", "reach"), [(2.0, 0.6), (40.0, 0.3), (2.0, 1.7)])
+def test_a_weighted_ellipse_agrees_with_the_cones_of_a_width_for_each_trial(strength, reach):
+    def each(width):
+        ring = gj.spaces.ring(width, 4)
+        start = reach * ring.embed(0.5)
+        return gj.gsr(ring, strength * ring.embed(1.0), 2.0, start=start, radial_sd=1.0)
+
+    response = np.array([0.5, 0.7, 0.9, 1.0, 1.1])
+    rt = (2 - reach) / (strength + 2) * np.array([0.5, 0.7, 1.0, 1.2, 2.0])
+    found, wanted = (each(width).log_prob(response, rt) for width in (0.6, np.full(5, 0.6)))
+    np.testing.assert_allclose(found, wanted, atol=2e-3)
+
+
+@pytest.mark.parametrize(
+    ("strength", "spread"), [(2.0, 0.2), (0.0, 1.0), (25.0, 0.3), (2.0, 1e-3), (2.0, 0.0)]
+)
+def test_a_table_of_delays_is_the_mean_over_the_non_decision_time(strength, spread):
+    def each(point, rt):
+        return gj.cdm(point[0] * jnp.eye(2)[0], 1.5, ndt=point[1], ndt_range=point[2]).log_prob(
+            0.3, rt
+        )
+
+    def brute(point, rt):
+        shares, weights = special.roots_sh_legendre(300)
+        model = gj.cdm(point[0] * jnp.eye(2)[0], 1.5, ndt=point[1] + point[2] * shares[:, None])
+        return jax.nn.logsumexp(model.log_prob(0.3, rt), 0, weights[:, None])
+
+    point, rt = jnp.array([strength, 0.2, spread]), 0.2 + np.geomspace(0.04, 2, 1000)
+    found, wanted = (
+        np.array(jax.jit(partial(jax.jvp, way))((point, rt), (jnp.ones(3), 0 * rt)))
+        for way in (each, brute)
+    )
+    likely = wanted[0] > -25
+    np.testing.assert_allclose(found[0, likely], wanted[0, likely], atol=1e-6)
+    np.testing.assert_allclose(found[1, likely], wanted[1, likely], rtol=1e-4, atol=1e-4)
+    with jax.enable_x64(False):
+        single = each(np.float32(point), np.float32(rt))
+    np.testing.assert_allclose(np.array(single)[likely], wanted[0, likely], atol=2e-3)
+
+
+@pytest.mark.parametrize(
+    ("dim", "options"),
+    [
+        (2, {"ndt_range": 0.1}),
+        (2, {"start": [0.3, 0.4]}),
+        pytest.param(4, {"start": [0.3, 0.4, 0, 0], "radial_sd": 1}, marks=SLOW),
+    ],
+)
+def test_tables_keep_impossible_trials_out_of_the_gradient_in_single_precision(dim, options):
+    rt = np.r_[0.1, 0.25, np.inf, 0.2501, 1e4, np.linspace(0.4, 2, 1100)]
+
+    def total(point):
+        ring = gj.spaces.ring(0.6, dim) if dim > 2 else gj.spaces.Circle()
+        model = gj.gsr(ring, point[0] * ring.embed(0.0), point[1], ndt=point[2], **options)
+        logs = model.log_prob(np.sin(np.arange(len(rt))), rt)
+        return jnp.where(logs > -50, logs, 0).sum(), logs
+
+    point = np.array([2.0, 1.8, 0.25])
+    with jax.enable_x64(False):
+        both = jax.jit(jax.vmap(jax.grad(total, has_aux=True)))
+        slopes, logs = (np.array(part)[0] for part in both(np.float32([point, point])))
+    assert np.isneginf(logs[:3]).all()
+    assert np.all(np.isfinite(logs[3:5]) & (logs[3:5] < -1000))
+    double = jax.jit(total)
+    np.testing.assert_allclose(logs[5:], double(point)[1][5:], atol=1e-3)
+    np.testing.assert_allclose(
+        slopes, oracles.differences(lambda p: double(p)[0], point), rtol=2e-3
+    )
+
+
+def test_slices_share_their_table_and_keep_every_derivative():
+    rng, built = np.random.default_rng(4), []
+    size = 5 * 2048 + 7  # the last slice is padded
+
+    def whole(shape, scale, vectors, rt):
+        table = jnp.sin(scale * jnp.arange(3.0))
+        jax.debug.callback(lambda _: built.append(shape), table)
+        return (vectors @ table) * rt
+
+    def sliced(shape, *arguments):
+        return _batching.map_slices(whole, arguments, (0, 1, 0), shape, 2048)
+
+    given = jnp.array(0.7), jnp.array(rng.normal(size=(size, 1, 3))), jnp.array([1.0, 2.0])
+    found, wanted = (
+        jax.jit(jax.value_and_grad(lambda x, way=way: jnp.sum(way((size, 2), *x) ** 3)))(given)
+        for way in (sliced, whole)
+    )
+    jax.tree.map(partial(np.testing.assert_allclose, rtol=1e-9), found, wanted)
+    jax.effects_barrier()
+    assert len(built) == len(set(built)) == 2  # once in slices, and once whole
+
+
+def test_many_trials_score_as_few_do_in_bounded_memory():
+    rng = np.random.default_rng(5)
+    response, rt = rng.uniform(-3, 3, 400_000), rng.uniform(0.3, 2, 400_000)
+
+    def each(drift, threshold, response, rt):
+        return gj.cdm(drift, threshold, ndt=0.2, ndt_range=0.1, drift_sd=0.5).log_prob(response, rt)
+
+    drift = rng.normal(size=(400_000, 2))
+    few = each(drift[::4001], 1.5, response[::4001], rt[::4001])
+    np.testing.assert_allclose(each(drift, 1.5, response, rt)[::4001], few, atol=1e-11)
+    slope = jax.jit(jax.grad(lambda *given: each(*given).sum(), 1))
+    used = slope.lower(drift, 1.5, response, rt).compile().memory_analysis()
+    assert used.temp_size_in_bytes < 24 * 8 * len(rt)  # less than one array of every node
+
+
 def test_a_width_for_each_condition_agrees_with_each_condition_alone():
     rng = np.random.default_rng(1)
     response, group = rng.uniform(-3, 3, (3, 50)), np.arange(3)[:, None]
@@ -47,6 +200,10 @@ def test_a_width_for_each_condition_agrees_with_each_condition_alone():
     for widths in ([0.9, 0.4, 1.7], [0.6, 0.6, 0.6]):
         found, wanted = (np.hstack(way(jnp.array(widths))) for way in (mixed, apart))
         np.testing.assert_allclose(found, wanted, rtol=1e-9)
+    ring = gj.spaces.ring(np.tile(np.array([0.9, 0.4, 1.7])[group], 50), 4)
+    turn = np.arange(50) * 2 * np.pi / 50
+    density = np.exp(gj.gsr(ring, 3 * ring.embed(0.5), 2.0).response_log_prob(turn))
+    np.testing.assert_allclose(2 * np.pi * density.mean(1), 1, atol=1e-7)
 
 
 def test_equal_widths_have_second_derivatives_of_their_own():

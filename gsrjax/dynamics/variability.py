@@ -13,6 +13,10 @@ from gsrjax.dynamics.base import AbstractDiffusion, AbstractVariant, PerLane, St
 from gsrjax.dynamics.diffusion import Diffusion
 from gsrjax.special import noise
 
+_SLACK = (
+    1e-6  # as a share of its largest entry, how far rounding may take a matrix from a covariance
+)
+
 
 class VariableDiffusion(AbstractVariant, AbstractDiffusion):
     """`diffusion`, with more kinds of variability than its own `drift_sd`. Variances add.
@@ -81,7 +85,7 @@ def _checked_covariance(covariance: ArrayLike, dim: int) -> Array:
         raise ValueError(f"drift_cov must end in two axes of {dim}; got shape {matrix.shape}.")
 
     def is_covariance(values: np.ndarray) -> np.ndarray:
-        slack = 1e-6 * np.abs(values).max((-1, -2))
+        slack = _SLACK * np.abs(values).max((-1, -2))
         symmetric = np.abs(values - np.swapaxes(values, -1, -2)).max((-1, -2)) <= slack
         return symmetric & (np.linalg.eigvalsh(values)[..., 0] >= -slack)
 
@@ -95,16 +99,30 @@ def _root(
     drift: Array, radial: Array | None, tangential: Array | None, given: Array | None
 ) -> Array:
     identity = jnp.eye(drift.shape[-1], dtype=drift.dtype)
-    covariance = 0 * identity if given is None else given
     along = (
         drift[..., None] * drift[..., None, :] / (jnp.sum(drift**2, -1)[..., None, None] + 1e-12)
     )
+    root = 0 * identity
     for spread, directions in ((radial, along), (tangential, identity - along)):
-        if spread is not None:
-            covariance = covariance + spread[..., None, None] ** 2 * directions
+        if spread is not None:  # each projection is its own root
+            root = root + spread[..., None, None] * directions
+    if given is None:
+        return root
+    covariance = (given + given.mT) / 2 + jnp.sum(root[..., None, :] * root[..., None, :, :], -1)
     size = jnp.trace(covariance, axis1=-1, axis2=-2)[..., None, None]
     jitter = 8 * jnp.finfo(covariance.dtype).eps * size + 1e-16  # a covariance may be singular
-    if given is not None:  # or, by rounding, a little less than that
-        least = jnp.linalg.eigvalsh(jax.lax.stop_gradient(given))[..., :1, None]
-        jitter = jitter + jnp.clip(-2 * least, 0, 1e-5 * size)
-    return jnp.linalg.cholesky(covariance + jitter * identity)
+    trial = _cholesky(jax.lax.stop_gradient(covariance + jitter / 2 * identity))
+    sound = jnp.isfinite(trial).all((-1, -2), keepdims=True)  # or, by rounding, a little less
+    return _cholesky(covariance + (jitter + jnp.where(sound, 0, 2 * _SLACK * size)) * identity)
+
+
+def _cholesky(matrix: Array) -> Array:
+    """The lower factor. LAPACK's, over a batch, can deadlock when several threads run XLA."""
+    places = jnp.arange(matrix.shape[-1])
+
+    def peel(rest: Array, index: Array) -> tuple[Array, Array]:
+        column = jnp.where(places < index, 0, rest[..., index, :])
+        column = column * jax.lax.rsqrt(column[..., index, None])
+        return rest - column[..., None] * column[..., None, :], column
+
+    return jnp.moveaxis(jax.lax.scan(peel, matrix, places)[1], 0, -1)

@@ -22,6 +22,11 @@ class AbstractLikelihood(eqx.Module):
     """Of `time_nodes`."""
 
     @property
+    def at_once(self) -> int:
+        """Trials to score together. With many more, every call faults in fresh memory."""
+        return 2**15
+
+    @property
     @abc.abstractmethod
     def name(self) -> str:
         """The method's name, as `Model.likelihood_method` gives it."""

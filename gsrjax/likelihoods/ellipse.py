@@ -18,6 +18,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from gsrjax._batching import kept
 from gsrjax.special import quadrature
 from gsrjax.special.exponential import exp
 from gsrjax.special.trigonometry import cos_sin
@@ -62,6 +63,20 @@ def levels(ratio: Array) -> Float[Array, " levels"]:
     return jax.lax.scan(above, jnp.asarray(-1, ratio.dtype), length=MOST_WIDTHS + 1)[1]
 
 
+def cuts_for(needs: Array) -> Array:
+    """The cuts each way that serve all trials, if each `needs` about that many panels."""
+    most = jnp.max(jnp.where(needs > 0, jax.lax.stop_gradient(needs), 0), initial=0)
+    return jnp.clip(jnp.ceil(jnp.sqrt(most)), 1, _MOST_CUTS).astype(jnp.int32)
+
+
+def exits(index: Array, cuts: Array, ratio: Array) -> tuple[list[Array], Array]:
+    """The four coordinates and the weights of one panel's nodes and their mirror images."""
+    rows, weights = _panel(index, cuts, ratio)
+    height = jnp.stack([rows.height, -rows.height])[..., None] * jax.lax.rsqrt(1 + 4 * ratio**2)
+    parts = jnp.broadcast_arrays(rows.first, -2 * ratio * height, rows.second, height, weights)
+    return [part.ravel() for part in parts[:4]], parts[4].ravel()
+
+
 def _exceeds(ratio: Array, level: Array) -> Array:
     """By more than the rounding with which a formula may give one condition's width."""
     return ratio > level * (1 + 16 * jnp.finfo(ratio.dtype).eps.item())
@@ -96,7 +111,7 @@ def _log_sum(rule: Callable[..., Any], ratio: Array, kappa: _Parts) -> Array:
 def _log_sum_jvp(
     rule: Callable[..., Any], primals: tuple[Array, _Parts], tangents: tuple[Any, ...]
 ) -> tuple[Any, Any]:
-    value, slopes = rule(*primals, True)
+    value, slopes = kept(rule(*primals, True))
     pairs = zip(slopes, jax.tree.leaves(tangents), strict=True)
     return value, sum(slope * tangent for slope, tangent in pairs)
 
@@ -104,8 +119,7 @@ def _log_sum_jvp(
 def _over_panels(ratio: Array, kappa: _Parts, with_slopes: bool) -> tuple[Array, list[Array]]:
     """The log of the sum over all nodes, and its slopes in `ratio` and each part of `kappa`."""
     squared = jax.lax.stop_gradient(sum(part**2 for part in kappa))
-    strongest = jnp.sqrt(jnp.max(jnp.where(squared > 0, squared, 0), initial=0))
-    cuts = jnp.clip(jnp.ceil(jnp.sqrt(strongest / _PANEL_KAPPA)), 1, _MOST_CUTS).astype(jnp.int32)
+    cuts = cuts_for(jnp.sqrt(squared) / _PANEL_KAPPA)
 
     def exponents(row: _Parts, top: Any = 0) -> Array:
         in_plane = kappa.first * row.first + kappa.second * row.second

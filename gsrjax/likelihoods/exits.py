@@ -19,10 +19,15 @@ def is_whole(space: AbstractSpace) -> bool:
     return isinstance(space, Circle | Hypersphere)
 
 
+def dot(first: Float[Array, "*#batch dim"], second: Float[Array, "*#batch dim"]) -> Array:
+    """Each trial's dot product, written out, since XLA is slow to sum a short last axis."""
+    return jnp.asarray(sum(first[..., k] * second[..., k] for k in range(first.shape[-1])))
+
+
 def log_mass(space: AbstractSpace, slope: Array, response: Array) -> Array:
     """Log density of the response under uniform exits weighted by ``exp(slope . exit)``."""
     if is_whole(space):
-        return jnp.sum(slope * space.vector(response), -1) - space.log_volume
+        return dot(slope, space.vector(response)) - space.log_volume
     log_area = von_mises_fisher.log_area(space.dim)
     if isinstance(space, Projected):
         return space.log_integral(slope, response) - log_area

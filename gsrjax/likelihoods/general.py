@@ -4,6 +4,7 @@ Lengths are in units of the threshold at time 0, and time is ``tau``, as for the
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
 import jax
@@ -17,15 +18,16 @@ from gsrjax._parts import replace
 from gsrjax.boundaries import AbstractBoundary, ChangingSphere, Sphere
 from gsrjax.boundaries.collapse import AbstractCollapse
 from gsrjax.dynamics import AbstractDynamics, Diffusion, VariableDiffusion
-from gsrjax.likelihoods import collapsing, exits, girsanov, timetables
+from gsrjax.likelihoods import collapsing, exits, girsanov, timetables, weighted_ellipse
 from gsrjax.likelihoods.base import AbstractLikelihood
-from gsrjax.likelihoods.rays import Arcs
+from gsrjax.likelihoods.exponents import Exponent
 from gsrjax.likelihoods.sphere import SphereLikelihood
 from gsrjax.spaces import AbstractSpace
-from gsrjax.special import moving_sphere, off_centre, quadrature, splines, von_mises_fisher
+from gsrjax.special import moving_sphere, off_centre, quadrature, von_mises_fisher
 from gsrjax.special.logspace import log_weighted_sum
 
 _THRESHOLD_NODES = 12
+_FEW = 32  # trials; with more, they share one slice of the start's table
 
 
 def applies(dynamics: AbstractDynamics, boundary: AbstractBoundary) -> bool:
@@ -86,9 +88,9 @@ class _Instant(NamedTuple):
         slope, log_scale = girsanov.tilt(self.kappa, self.variance, self.tau, radius**2)
         return slope * radius[..., None], log_scale + self.radial.log_density
 
-    def log_factor(self) -> tuple[exits.LogWeight, Array]:
+    def exponent(self) -> tuple[Exponent, Array]:
         """For one trial, the log density of exits, and a slope that resembles it."""
-        radial, dim = self.radial, self.kappa.size
+        radial = self.radial
         start = jnp.zeros_like(self.kappa) if self.start is None else self.start
         slope, bend, log_scale = girsanov.factor(self.kappa, self.variance, self.root, self.tau)
         # The displacement is ``radius exit - start``; expand the factor in the exit.
@@ -98,21 +100,25 @@ class _Instant(NamedTuple):
             pull, constant = slope - bent, constant + start @ bent / 2
             constant = constant if bend.ndim else constant + bend * radius**2 / 2
         constant = constant + radial.log_density + radial.first_slope * (start @ start) / 2
+        form = radius**2 / 2 * bend if bend is not None and bend.ndim else None
+        exponent = Exponent(constant, radius * pull, form, self.start, radial.clock, self.change)
+        return exponent, slope * radius + start / radial.clock
 
-        def log_factor(exits: Arcs) -> Array:
-            value = constant + exits.dot(radius * pull)
-            if bend is not None and bend.ndim:
-                value = value + exits.form(radius**2 / 2 * bend)
-            if self.start is None:
-                return value
-            along = exits.dot(start)
-            value = value + off_centre.log_ratio(dim, start @ start, along, radial.clock)
-            if self.change is None:
-                return value
-            cosine = along / off_centre.radius_of(start @ start)
-            return value + splines.evaluate(self.change, [(1 + cosine) / 2])
+    def rule(self, space: AbstractSpace) -> timetables.Rule | None:
+        """A quicker way than `exits.log_mass_under`, if the space has one for these trials."""
+        if not weighted_ellipse.applies(space, self.change):
+            return None
+        frozen = jax.lax.stop_gradient(self)
+        pull = jnp.linalg.norm(frozen.kappa, axis=-1)
+        start = None if frozen.start is None else jnp.linalg.norm(frozen.start, axis=-1)
+        # Variability adds to the pull, but no more than a typical drift of its own would.
+        cuts = weighted_ellipse.cuts_for(pull + 3 * jnp.sqrt(frozen.spread()), start)
+        return partial(weighted_ellipse.log_mass, space, cuts)
 
-        return log_factor, slope * radius + start / radial.clock
+    def spread(self) -> Array | float:
+        """No less than the drift's variance in any one direction."""
+        spread = 0.0 if self.root is None else jnp.sum(self.root**2, (-1, -2))
+        return spread if self.variance is None else spread + self.variance
 
     @property
     def is_shared(self) -> bool:
@@ -120,24 +126,40 @@ class _Instant(NamedTuple):
         ranks = ((self.kappa, 1), (self.start, 1), (self.root, 2), (self.variance, 0))
         return all(part is None or part.ndim == rank for part, rank in ranks)
 
+    @property
+    def shares_start(self) -> bool:
+        """Whether many trials have one start, and no `root`."""
+        one = self.start is not None and self.start.ndim == 1
+        return one and self.root is None and self.tau.size > _FEW
+
     def tabulated(self, space: AbstractSpace, response: Array) -> Array:
         """The log density of trials that share their parameters and a fixed sphere."""
 
         def log_scale(tau: Array) -> Array:
             return girsanov.factor(self.kappa, self.variance, self.root, tau)[2]
 
-        def log_mass_at(tau: Array) -> Array:
+        def exponent_at(tau: Array) -> tuple[Exponent, Array]:
             radial = self.radial._replace(log_density=-log_scale(tau), clock=tau)
-            at_node = self._replace(radial=radial, tau=tau)
-            return exits.log_mass_under(space, *at_node.log_factor(), response)
+            return self._replace(radial=radial, tau=tau).exponent()
 
-        squared = self.kappa @ self.kappa + self.kappa.size**2
-        squared = squared + (0 if self.root is None else 4 * jnp.sum(self.root**2))
-        squared = squared + (0 if self.variance is None else 4 * self.variance)
+        speed = jnp.sqrt(self.kappa @ self.kappa + self.kappa.size**2 + 4 * self.spread())
         offset = 0 if self.start is None else off_centre.radius_of(self.start @ self.start)
-        gap, speed = jnp.asarray(1 - offset), jnp.sqrt(squared)
-        scales = map_trials(log_scale, (self.tau,), (0,), 2**11) + self.radial.log_density
-        return scales + timetables.over_time(log_mass_at, self.tau, gap, speed)
+        at_times = partial(timetables.at_times, space, self.rule(space), exponent_at)
+        masses = timetables.over_time(
+            space, at_times, response, self.tau, jnp.asarray(1 - offset), speed
+        )
+        scales = girsanov.log_scales(self.kappa, self.variance, self.root, self.tau)
+        return self.radial.log_density + scales + masses
+
+    def at_exits(self, ends: Float[Array, "*#batch dim"]) -> Array:
+        """The log density on a fixed sphere, if it `shares_start`."""
+        assert self.start is not None
+        squared, along = self.start @ self.start, exits.dot(self.start, ends)
+        log_scale = girsanov.tilt(self.kappa, self.variance, self.tau, 1 + squared - 2 * along)[1]
+        pull = exits.dot(self.kappa, ends) - exits.dot(self.kappa, self.start)
+        pull = pull if self.variance is None else pull / (1 + self.tau * self.variance)
+        ratio = off_centre.log_ratio(self.start.size, squared, along, self.tau)
+        return self.radial.log_density + log_scale + pull + ratio
 
     def each(self, function: Callable[..., Array], chunk: int, *more: tuple[Any, int]) -> Array:
         """``function(instant, *arguments)`` for each trial; `more` has arguments and ranks."""
@@ -171,6 +193,15 @@ class GeneralLikelihood(AbstractLikelihood):
     @property
     def name(self) -> str:
         return "general sphere" if exits.is_whole(self.space) else "general fibre"
+
+    @property
+    def at_once(self) -> int:
+        space = self.space
+        lone = self._is_von_mises_fisher or timetables.is_closed_curve(space)
+        ranged = self.threshold_range is not None or self.start_range is not None
+        # A table that is built inside a loop over times or ranges is built again for each slice.
+        shared = exits.is_whole(space) or (lone and not ranged)
+        return super().at_once * (1 if shared else 8)
 
     @property
     def _is_von_mises_fisher(self) -> bool:
@@ -225,7 +256,8 @@ class GeneralLikelihood(AbstractLikelihood):
         space = self.space
 
         def one(instant: _Instant, space: AbstractSpace, response: Array) -> Array:
-            return exits.log_mass_under(space, *instant.log_factor(), response)
+            exponent, guide = instant.exponent()
+            return exits.log_mass_under(space, exponent.at, guide, response)
 
         def log_density(instant: _Instant) -> Array:
             if self._is_von_mises_fisher:
@@ -238,15 +270,23 @@ class GeneralLikelihood(AbstractLikelihood):
             fixed = self.collapse is None and instant.is_shared
             if fixed and timetables.pays(space, response, instant.tau):
                 return instant.tabulated(space, response)
+            if exits.is_whole(space) and self.collapse is None and instant.shares_start:
+                return instant.at_exits(space.vector(response)) - space.log_volume
+            if rule := instant.rule(space):
+                return instant.each(lambda one, r: rule(one.exponent()[0], r), 512, (response, 0))
             given = (space, space.parameter_rank), (response, len(space.response_shape))
             return instant.each(one, 2**14 if exits.is_whole(space) else 64, *given)
 
         return self._averaged(time, log_density)
 
     def log_time(self, time: Array) -> Array:
+        def one(instant: _Instant) -> Array:
+            exponent, guide = instant.exponent()
+            return exits.log_total_under(exponent.at, guide)
+
         def log_density(instant: _Instant) -> Array:
             if not self._is_von_mises_fisher:
-                return instant.each(lambda one: exits.log_total_under(*one.log_factor()), 64)
+                return instant.each(one, 64)
             slope, log_scale = instant.tilt()
             return log_scale + von_mises_fisher.log_normaliser(
                 self.space.dim, jnp.sum(slope**2, -1)

@@ -1,7 +1,13 @@
 """What drift does to any first-passage law: it multiplies the driftless density."""
 
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
+
+from gsrjax.special import panels
+
+_PANELS = 4
+_LONGEST = 1e3  # by this scaled time, any density is under exp(-1000)
 
 
 def tilt(
@@ -44,6 +50,20 @@ def factor(
     inverse, log_determinant = _invert(identity + tau * covariance)
     slope = inverse @ kappa
     return slope, covariance @ inverse, -(tau * kappa @ slope + log_determinant) / 2
+
+
+def log_scales(
+    kappa: Float[Array, " dim"], variance: Array | None, root: Array | None, tau: Array
+) -> Array:
+    """`factor`'s `log_scale` at many times, with no matrix to invert for each."""
+    if root is None:
+        return tilt(kappa, variance, tau, 0.0)[1]
+    # Per unit of time it is smooth in log(tau), and level until some variance times tau nears 1.
+    unit = jax.lax.stop_gradient(1 + jnp.sum(root**2) + (0 if variance is None else variance))
+    span = jnp.log1p(_LONGEST * unit)
+    nodes = jnp.expm1(span * panels.nodes(_PANELS, tau)) / unit
+    rates = jnp.vectorize(lambda tau: factor(kappa, variance, root, tau)[2] / tau)(nodes)
+    return tau * panels.through(rates, jnp.minimum(jnp.log1p(tau * unit) / span, 1))
 
 
 def _invert(matrix: Array) -> tuple[Array, Array]:

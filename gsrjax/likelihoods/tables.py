@@ -34,12 +34,13 @@ ENDS = Line(np.arange(2.0), np.eye(2), np.eye(2), np.ones(2))
 
 
 @cache
-def line(periodic: bool, count: int) -> Line:
+def line(periodic: bool, count: int, cells: int = 6) -> Line:
     """A Fourier series through even nodes, or a quintic spline through nodes that are nearly so.
 
     A polynomial would spread the quadrature's error at unlikely responses over all the others.
+    The fine spline has an even number of `cells` for each node.
     """
-    fine, index = np.linspace(0, 1, 6 * count + 1), np.arange(count)
+    fine, index = np.linspace(0, 1, cells * count + 1), np.arange(count)
     if periodic:
         nodes = index / count
         harmonics = np.arange(count // 2 + 1)
@@ -52,9 +53,8 @@ def line(periodic: bool, count: int) -> Line:
         nodes = (1 - np.arcsin(0.9 * np.cos(np.pi * (index + 0.5) / count)) / np.arcsin(0.9)) / 2
         values = interpolate.make_interp_spline(nodes, np.eye(count), k=5)(fine)
     midpoints = values[1::2]
-    return Line(
-        nodes, splines.fit(values), midpoints, np.full(3 * count, 1 / (3 * count)), periodic
-    )
+    weights = np.full(len(midpoints), 1 / len(midpoints))
+    return Line(nodes, splines.fit(values), midpoints, weights, periodic)
 
 
 def points(lines: list[Line]) -> Float[np.ndarray, "points axes"]:
@@ -65,7 +65,9 @@ def points(lines: list[Line]) -> Float[np.ndarray, "points axes"]:
 
 def interpolate(lines: list[Line], table: Array, positions: Sequence[Array]) -> Array:
     """Values at `positions`, from a `table` that has a batch shape behind an axis for each line."""
-    positions = [p % 1 if each.periodic else p for p, each in zip(positions, lines, strict=True)]
+    positions = [
+        p - jnp.floor(p) if each.periodic else p for p, each in zip(positions, lines, strict=True)
+    ]
     free = [index for index, each in enumerate(lines) if each is not ENDS]
     if len(free) == 2:
         on_surface = partial(_on_surface, lines)

@@ -11,10 +11,12 @@ it is joined to its exact value and slope at ``tau = 0``.
 """
 
 from functools import cache, partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.custom_derivatives import SymbolicZero
 from jaxtyping import Array
 from numpy.polynomial import chebyshev, polynomial
 from scipy import special
@@ -106,25 +108,28 @@ def _powers(dim: int) -> np.ndarray:
     return values @ np.linalg.pinv(polynomial.polyvander(points, _POWERS - 1)).T
 
 
-def _coefficients(dim: int, places: Array) -> Array:
-    return splines.evaluate(_powers(dim), list(places), share=False)
+def _coefficients(dim: int, *places: Array) -> Array:
+    return splines.evaluate(_powers(dim), places, share=False)
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(0,))
-def _along_sides(dim: int, places: Array, x: Array) -> Array:
-    return horner(list(_coefficients(dim, places)), x)
+def _along_sides(dim: int, radius: Array, time: Array, x: Array) -> Array:
+    return horner(list(_coefficients(dim, radius, time)), x)
 
 
-@_along_sides.defjvp
 def _along_sides_jvp(
-    dim: int, primals: tuple[Array, Array], tangents: tuple[Array, Array]
+    dim: int, primals: tuple[Array, ...], tangents: tuple[Any, ...]
 ) -> tuple[Array, Array]:
     # Going through the two places, reverse mode takes two sums over the exits, not one a power.
-    (places, x), (moves, change) = primals, tangents
-    own, slopes = _coefficients(dim, places), jax.jacfwd(_coefficients, 1)(dim, places)
-    total = horner(list(own[1:] * jnp.arange(1, _POWERS)), x) * change
-    total = total + sum(horner(list(slopes[:, k]), x) * moves[k] for k in range(2))
-    return horner(list(own), x), total
+    *places, x = primals
+    own = _coefficients(dim, *places)
+    slopes = [jax.jacfwd(_coefficients, k)(dim, *places) for k in (1, 2)]
+    pairs = zip([*slopes, own[1:] * jnp.arange(1, _POWERS)], tangents, strict=True)
+    moves = [horner(list(s), x) * move for s, move in pairs if not isinstance(move, SymbolicZero)]
+    return horner(list(own), x), sum(moves[1:], moves[0])
+
+
+_along_sides.defjvp(_along_sides_jvp, symbolic_zeros=True)
 
 
 def radius_of(squared: Array) -> Array:
@@ -132,20 +137,37 @@ def radius_of(squared: Array) -> Array:
     return jnp.sqrt(squared + jnp.finfo(squared.dtype).eps.item() ** 0.75)
 
 
-def log_ratio(dim: int, squared: Array, along: Array, tau: Array) -> Array:
-    """The log ratio, given the start's `squared` length and its product `along` the exit.
-
-    `squared` and `tau` are single numbers, and `along` may hold many exits. Starts beyond
-    `MAX_RADIUS` give NaN.
-    """
+def _places(squared: Array, along: Array, tau: Array) -> tuple[list[Array], Array, Array]:
+    """Where the radius and the time lie in the table, where the exits do, and 0 or else NaN."""
     radius = radius_of(squared)
     distance = jnp.sqrt(1 + radius**2 - 2 * along)
     side = (1 - along / radius) / (distance + 1 - radius)
     root = jnp.sqrt(tau)
     places = [jnp.log1p(-radius) / np.log1p(-MAX_RADIUS).item(), root / (root + _KNEE)]
-    if side.size > 8:  # many exits share one row of the table, and then need no look-up each
-        rest = _along_sides(dim, jnp.stack(places), 2 * side - 1)
+    return places, side, jnp.where(radius <= MAX_RADIUS + 1e-4, 0 * radius, jnp.nan)
+
+
+def log_ratio(dim: int, squared: Array, along: Array, tau: Array) -> Array:
+    """The log ratio, given the start's `squared` length and its product `along` the exit.
+
+    `squared` is a single number. `along` may hold many exits, at one `tau` or at one each. Starts
+    beyond `MAX_RADIUS` give NaN.
+    """
+    places, side, beyond = _places(squared, along, tau)
+    if tau.ndim:  # many trials share one slice of the table
+        rest = splines.on_surface(splines.evaluate(_table(dim), places[:1]), places[1], side)
+        rest = rest + jnp.log1p(-along)
+    elif side.size > 8:  # many exits share one row of the table, and then need no look-up each
+        rest = _along_sides(dim, *places, 2 * side - 1)
     else:
         rest = jnp.log1p(-along) + splines.evaluate(_table(dim), [*places, side], share=False)
-    ratio = (2 * along - squared) / (2 * tau) + rest
-    return jnp.where(radius <= MAX_RADIUS + 1e-4, ratio, jnp.nan)
+    return (2 * along - squared) / (2 * tau) + rest + beyond
+
+
+def expansion(dim: int, squared: Array, along: Array, tau: Array) -> tuple[Array, list[Array]]:
+    """`log_ratio` less ``along / tau``, as coefficients for `tau` of terms that do without it."""
+    places, side, beyond = _places(squared, along, tau)
+    terms = [jnp.ones_like(side), 2 * side - 1]
+    for power in range(2, _POWERS):
+        terms.append(terms[power // 2] * terms[power - power // 2])
+    return _coefficients(dim, *places).at[0].add(beyond - squared / (2 * tau)), terms

@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float
+
+from gsrjax.special.chebyshev import horner
 
 _PIECES = np.array([[1, 4, 1, 0], [-3, 0, 3, 0], [3, -6, 3, 0], [-1, 3, -3, 1]]) / 6
 
@@ -50,13 +52,8 @@ def evaluate(
     def blend(index: tuple[Array, ...]) -> Array:
         if len(index) == len(rows) + len(positions):
             return table.at[index].get(mode="clip", wrap_negative_indices=False)
-        cells = table.shape[len(index)] - 3
-        position = positions[len(index) - len(rows)] * cells
-        cell = jnp.clip(jnp.floor(jax.lax.stop_gradient(position)), 0, cells - 1)
-        t = (position - cell).reshape(position.shape + kept)
-        a, b, c, d = (blend((*index, cell.astype(jnp.int32) + k)) for k in range(4))
-        cubic = (d - a) / 6 + (b - c) / 2
-        return (a + 4 * b + c) / 6 + t * ((c - a) / 2 + t * ((a + c) / 2 - b + t * cubic))
+        cell, t = locate(positions[len(index) - len(rows)], table.shape[len(index)] - 3)
+        return _cubic([blend((*index, cell + k)) for k in range(4)], t.reshape(t.shape + kept))
 
     return blend(tuple(rows))
 
@@ -83,6 +80,47 @@ def curve(coefficients: Float[Array, "size dim"], position: Array) -> Float[Arra
 def _bell(away: Array) -> Array:
     outer, inner = (jnp.maximum(width - jnp.abs(away), 0) for width in (2, 1))
     return (outer**3 - 4 * inner**3) / 6
+
+
+@jax.custom_jvp
+def on_surface(coefficients: Float[Array, "rows columns"], first: Array, second: Array) -> Array:
+    """`evaluate` for two gridded axes, with a quicker gradient in the coefficients."""
+    rows, width = coefficients.shape
+    (row, s), (column, t) = locate(first, rows - 3), locate(second, width - 3)
+    flat, corner = coefficients.ravel(), row * width + column
+
+    def entry(offset: int) -> Array:
+        return flat.at[corner + offset].get(mode="clip", wrap_negative_indices=False)
+
+    return _cubic([_cubic([entry(i * width + j) for i in range(4)], s) for j in range(4)], t)
+
+
+@on_surface.defjvp
+def _on_surface_jvp(primals: tuple[Array, ...], tangents: tuple[Array, ...]) -> tuple[Array, Array]:
+    # Transposed, a window of 4 x 4 scatters faster than 16 single numbers.
+    (table, *positions), (change, *moves) = primals, tangents
+    value, moved = jax.jvp(partial(on_surface.fun, table), positions, moves)
+    cells = [size - 3 for size in table.shape]
+    (row, s), (column, t) = map(locate, jnp.broadcast_arrays(*positions), cells)
+    axes = jax.lax.GatherDimensionNumbers((s.ndim, s.ndim + 1), (), (0, 1))
+    windows = jax.lax.gather(change, jnp.stack([row, column], -1), axes, (4, 4), mode="clip")
+    basis = np.array([[1, 4, 1, 0], [-3, 0, 3, 0], [3, -6, 3, 0], [-1, 3, -3, 1]], s.dtype) / 6
+    down, across = list(np.repeat(basis, 4, 1)), list(np.tile(basis, 4))
+    weights = horner(down, s[..., None]) * horner(across, t[..., None])
+    return value, moved + jnp.sum(windows.reshape(weights.shape) * weights, -1)
+
+
+def _cubic(coefficients: Sequence[Array], t: Array) -> Array:
+    a, b, c, d = coefficients
+    cubic = (d - a) / 6 + (b - c) / 2
+    return (a + 4 * b + c) / 6 + t * ((c - a) / 2 + t * ((a + c) / 2 - b + t * cubic))
+
+
+def locate(position: Array, cells: int) -> tuple[Array, Array]:
+    """Which of the even `cells` from 0 to 1 holds each position, and how far along it."""
+    position = position * cells
+    cell = jnp.clip(jnp.floor(jax.lax.stop_gradient(position)), 0, cells - 1)
+    return cell.astype(jnp.int32), position - cell
 
 
 def evaluate_each(coefficients: Array, position: Array, rank: int) -> Array:
