@@ -18,6 +18,10 @@ def project(
     vectors: Float[Array, "rows dim #lanes"], state: Float[Array, "dim #lanes"]
 ) -> Float[Array, "rows #lanes"]:
     """Each lane's `vectors` times its `state`."""
+    if len(state) <= 4 and state.size <= 4096:  # too small to repay a call for a matrix product
+        return sum(
+            (vectors[:, k] * state[k] for k in range(1, len(state))), vectors[:, 0] * state[0]
+        )
     return vectors[..., 0] @ state if vectors.shape[-1] == 1 else jnp.sum(vectors * state, 1)
 
 
