@@ -94,11 +94,12 @@ class Study:
 
     @functools.cached_property
     def true_mean_time(self):
-        if self.method != "simulated":
-            return float(self.model.mean_time())
+        if self.method != "simulated" and np.isfinite(mean := float(self.model.mean_time())):
+            return mean
         if isinstance(self.model.dynamics, gj.dynamics.Diffusion):
             return float(self.model.with_stepping(1e-3).sample(self.keys[2], 20_000).rt.mean())
-        return self.many[1].mean()  # walks and straight paths are drawn exactly
+        rt = self.many[1]
+        return rt[np.isfinite(rt)].mean()  # walks and straight paths are drawn exactly
 
     def sampling(self, ours=None, times=lambda drawn: drawn[1]):
         """Errors are of the mean time, as a share of it."""

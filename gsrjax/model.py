@@ -61,8 +61,7 @@ class Model(AbstractModel):
         ):
             if not isinstance(part, kind):
                 raise TypeError(f"{name} must be an {kind.__name__}; got {type(part).__name__}.")
-        self.space = likelihoods.ballistic.for_dynamics(space, dynamics)
-        self.dynamics, self.boundary = dynamics, boundary
+        self.space, self.dynamics, self.boundary = space, dynamics, boundary
         self.ndt = _checks.non_negative("ndt", ndt)
         self.ndt_range = _checks.optional("ndt_range", ndt_range)
         self.stepping = None

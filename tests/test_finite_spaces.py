@@ -18,7 +18,8 @@ def test_a_simplex_has_equal_angles(size):
 
 
 def test_given_vectors_are_recognised():
-    assert spaces.from_vectors(3 * stats.ortho_group.rvs(4, random_state=0)).layout == "orthogonal"
+    assert spaces.from_vectors(3 * stats.ortho_group.rvs(4, random_state=0)).layout == "turned"
+    assert spaces.from_vectors(3 * np.eye(4)).layout == "orthogonal"
     assert spaces.from_vectors([[1, 1], [-2, -2]]).layout == "simplex"
     assert spaces.from_vectors([[1, 0], [0.01, 1]]).layout is None
 

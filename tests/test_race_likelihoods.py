@@ -186,8 +186,14 @@ def test_ballistic_racers_with_fixed_rates_finish_as_their_starts_say():
 
 
 def test_ballistic_racers_that_share_coordinates_have_no_closed_form():
-    turned = spaces.from_vectors(known.directions([45, 135]))
-    model = gj.Model(turned, gj.dynamics.Ballistic([1.0, 1.0], 1.0, 0.3), gj.boundaries.Absolute(1))
+
+    def turned(level):
+        space = spaces.from_vectors(known.directions([45, 135]))
+        racers = gj.dynamics.Ballistic([1.0, 1.0], 1.0, 0.3)
+        return gj.Model(space, racers, gj.boundaries.Absolute(level))
+
+    model = turned(1.0)
+    assert jax.eval_shape(turned, 1.0).likelihood_method is None  # as a fit builds it
     assert model.likelihood_method is None
     with pytest.raises(NotImplementedError, match="SimulatedLikelihood"):
         model.log_prob(0, 1.0)

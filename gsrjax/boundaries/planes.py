@@ -10,6 +10,7 @@ from gsrjax.boundaries.base import AbstractSurface, Gaps
 from gsrjax.dynamics.base import PerLane, State
 from gsrjax.spaces import AbstractSpace
 from gsrjax.spaces.finite import AbstractChoices
+from gsrjax.special.reductions import first_greatest
 
 FAR = 1e15  # the distance of a face that is out of play; its square is still finite
 
@@ -23,12 +24,6 @@ def project(
             (vectors[:, k] * state[k] for k in range(1, len(state))), vectors[:, 0] * state[0]
         )
     return vectors[..., 0] @ state if vectors.shape[-1] == 1 else jnp.sum(vectors * state, 1)
-
-
-def first_least(values: Gaps) -> PerLane:
-    """The row of each lane's first least value. On a CPU, `argmin` takes over ten times as long."""
-    index = jnp.arange(len(values), dtype=values.dtype)[:, None]
-    return jnp.where(values > values.min(0), len(values), index).min(0)
 
 
 def plane_crowding(faces: int, dim: int) -> float:
@@ -70,7 +65,7 @@ class Planes(AbstractSurface):
 
     def winner(self, state: State, time: PerLane) -> Int[Array, " lanes"]:
         """The face whose row is furthest past its height."""
-        return first_least(self.gaps(state, time) * self.lengths).astype(int)
+        return first_greatest(-self.gaps(state, time) * self.lengths, 0)
 
     def respond(self, space: AbstractSpace, state: State, time: PerLane) -> Array:
         assert isinstance(space, AbstractChoices)

@@ -41,7 +41,7 @@ def _of_race(
 ) -> AbstractLikelihood | None:
     opposed = isinstance(boundary, Relative | Posterior)
     if isinstance(boundary, Absolute):
-        if space.layout == "orthogonal":
+        if space.right_angled:
             return RacersLikelihood(*scaled(dynamics, boundary.surface(space)))
         opposed = boundary.slope is None and (space.layout == "simplex" or space.dim == 1)
     if opposed and space.size == 2:

@@ -4,14 +4,12 @@ A racer has finished by a time if its rate is over its gap divided by that time.
 that rate is uniform between `near` and `far`, which belong to the highest start and the lowest.
 """
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, Float
 
-from gsrjax import _checks
 from gsrjax.boundaries import Absolute, AbstractBoundary, Planes
 from gsrjax.dynamics import AbstractDynamics, Ballistic
 from gsrjax.likelihoods.independent import AbstractIndependent
@@ -24,10 +22,6 @@ _DEPTH = 36  # a window ends where the log density has fallen by this much
 _LEAST_SD = 1e-6  # as a share of the rate; it stands for 0, where the formulas have only a limit
 
 
-def _along_axes(vectors: Any) -> Any:
-    return (abs(vectors - np.eye(vectors.shape[-1])) < 1e-6).all((-1, -2))
-
-
 def applies(space: AbstractSpace, dynamics: AbstractDynamics, boundary: AbstractBoundary) -> bool:
     """Whether each alternative has a coordinate of its own, so that the racers are independent."""
     return (
@@ -36,19 +30,6 @@ def applies(space: AbstractSpace, dynamics: AbstractDynamics, boundary: Abstract
         and isinstance(space, FiniteSet)
         and (space.layout, space.size) == ("orthogonal", space.dim)
     )
-
-
-def for_dynamics(space: AbstractSpace, dynamics: AbstractDynamics) -> AbstractSpace:
-    """`space`, but not marked as orthogonal if ballistic racers in it would share coordinates.
-
-    This is settled when a model is built, because its vectors are traced when it is scored.
-    """
-    if not (isinstance(dynamics, Ballistic) and isinstance(space, FiniteSet)):
-        return space
-    if (space.layout, space.size) != ("orthogonal", space.dim) or _checks.is_traced(space):
-        return space
-    own = _along_axes(np.asarray(space.vectors)).all()
-    return space if own else FiniteSet(space.vectors, space.labels, space.kept)
 
 
 def _tail(score: Array) -> tuple[Array, Array]:
@@ -86,8 +67,7 @@ class BallisticLikelihood(AbstractIndependent):
 
     def __init__(self, dynamics: Ballistic, planes: Planes) -> None:
         gaps = planes.distances - dynamics.start
-        # Only traced code lets a start beyond the threshold through, or faces that are turned.
-        valid = (dynamics.start_range < gaps) & _along_axes(planes.normals)[..., None]
+        valid = dynamics.start_range < gaps  # only traced code lets a start past it through
         self.gaps = jnp.where(valid, gaps, jnp.nan)
         self.ranges, self.spreads = dynamics.start_range, dynamics.drift_sd
         self.rates = dynamics.drift + (0 if planes.speeds is None else planes.speeds)

@@ -18,6 +18,7 @@ from jaxtyping import Array, Float
 
 from gsrjax.special import exponential, quadrature
 from gsrjax.special.logspace import log_weighted_sum
+from gsrjax.special.reductions import dot
 
 
 class Bundle(NamedTuple):
@@ -52,18 +53,13 @@ class Arcs(NamedTuple):
         return cls(jnp.zeros_like(exits[:, 0]), exits, 0.0, 1.0)
 
     def dot(self, vector: Float[Array, " dim"]) -> Float[Array, "*nodes rays"]:
-        return (vector @ self.point) * self.cos + _dot(vector, self.across) * self.sin
+        return (vector @ self.point) * self.cos + dot(vector, self.across, 0) * self.sin
 
     def form(self, matrix: Float[Array, "dim dim"]) -> Float[Array, "*nodes rays"]:
         """``exit . matrix . exit``, for a symmetric matrix."""
-        pulled, sideways = matrix @ self.point, _dot(matrix @ self.across, self.across)
-        mixed = (pulled @ self.point) * self.cos + 2 * _dot(pulled, self.across) * self.sin
+        pulled, sideways = matrix @ self.point, dot(matrix @ self.across, self.across, 0)
+        mixed = (pulled @ self.point) * self.cos + 2 * dot(pulled, self.across, 0) * self.sin
         return mixed * self.cos + sideways * self.sin**2
-
-
-def _dot(first: Array, second: Array) -> Array:
-    """The sum of products over the first axis, written out so that it fuses."""
-    return jnp.asarray(sum(a * b for a, b in zip(first, second, strict=True)))
 
 
 def log_integral(bundle: Bundle, extent: Extent) -> Float[Array, ""]:

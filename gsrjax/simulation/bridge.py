@@ -9,8 +9,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from gsrjax.boundaries.base import AbstractSurface, Gaps
-from gsrjax.boundaries.planes import first_least
 from gsrjax.dynamics.base import PerLane, State
+from gsrjax.special.reductions import first_greatest
 
 
 def miss_probability(before: Gaps, after: Gaps, variance: PerLane) -> PerLane:
@@ -44,7 +44,7 @@ def exit_point(
 ) -> tuple[State, PerLane]:
     """Where a step from `time` met the surface, and how long after `time`, given that it did."""
     first, last = surface.gaps(before, time), surface.gaps(after, time + dt)
-    face = jnp.arange(len(first), dtype=first.dtype)[:, None] == first_least(first * last)
+    face = jnp.arange(len(first))[:, None] == first_greatest(-first * last, 0)
 
     def on_face(gaps: Gaps) -> PerLane:
         return jnp.sum(jnp.where(face, gaps, 0), 0)

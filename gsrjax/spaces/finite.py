@@ -13,6 +13,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
 from gsrjax import _checks
 from gsrjax.spaces.base import AbstractSpace
+from gsrjax.special.reductions import first_greatest
 
 MAX_ALTERNATIVES = 2000
 
@@ -62,7 +63,7 @@ class AbstractChoices(AbstractAlternatives):
         """The inverse of `index`."""
 
     def nearest(self, state: Float[Array, "*batch dim"]) -> Array:
-        return self.response(jnp.argmax(self.support(state), -1))
+        return self.response(first_greatest(self.support(state)))
 
 
 class FiniteSet(AbstractChoices):
@@ -72,8 +73,13 @@ class FiniteSet(AbstractChoices):
     labels: tuple[Hashable, ...] | None = eqx.field(static=True, default=None)
     kept: float = eqx.field(static=True, default=1.0)
     layout: str | None = eqx.field(static=True, default=None)
-    """``"orthogonal"`` or ``"simplex"`` if the vectors are known to be so; some exact
-    likelihoods rely on it."""
+    """``"simplex"``, ``"orthogonal"`` (an axis each) or ``"turned"`` (at right angles, but off
+    the axes), if the vectors are known to be so; some exact likelihoods rely on it."""
+
+    @property
+    def right_angled(self) -> bool:
+        """Whether the vectors are known to be at right angles to one another."""
+        return self.layout in ("orthogonal", "turned")
 
     def similarity_kept(self) -> float:
         """As for a continuous space; 1 if the vectors were given, not scaled."""
@@ -143,7 +149,8 @@ def from_vectors(vectors: ArrayLike, labels: Sequence[Hashable] | None = None) -
         first, second = (i if labels is None else labels[i] for i in same[0, -2:].tolist())
         raise ValueError(f"Alternatives {first!r} and {second!r} have the same direction.")
     between = cosines[..., ~np.eye(size, dtype=bool)]
-    known = {"orthogonal": 0, "simplex": -1 / (size - 1)}
+    on_axes = np.all(abs(host - np.eye(*host.shape[-2:])) < 1e-6)
+    known = {"orthogonal" if on_axes else "turned": 0, "simplex": -1 / (size - 1)}
     layout = next((name for name in known if np.all(abs(between - known[name]) < 1e-6)), None)
     return FiniteSet(unit, names, layout=layout)
 

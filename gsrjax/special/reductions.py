@@ -1,15 +1,15 @@
 """Reductions in the forms that XLA runs quickly on a CPU."""
 
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 
-def first_greatest(values: Float[Array, "*batch size"]) -> Int[Array, "*batch"]:
-    """`argmax`, ten times quicker, over a last axis under 2**24 long. Among NaN it is 0."""
-    size = values.shape[-1]
-    early = jnp.arange(size - 1, -1, -1, dtype=jnp.float32)
-    short = values < values.max(-1, keepdims=True)
-    return size - 1 - jnp.where(short, 0, early).max(-1).astype(jnp.int32)
+def first_greatest(values: Float[Array, "..."], axis: int = -1) -> Int[Array, "..."]:
+    """`argmax`, about ten times quicker, over an axis under 2**24 long. Among NaN it is 0."""
+    index = jax.lax.broadcasted_iota(values.dtype, values.shape, axis % values.ndim)
+    short = values < values.max(axis, keepdims=True)
+    return jnp.where(short, values.shape[axis], index).min(axis).astype(int)
 
 
 def dot(first: Array, second: Array, axis: int = -1) -> Array:

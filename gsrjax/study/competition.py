@@ -73,7 +73,7 @@ class Builder(eqx.Module):
         rates = rates + jnp.asarray(values.get("baseline", 0.0))[..., None] * jnp.ones(space.size)
         for index, name in enumerate(self.weights):
             rates = rates + jnp.asarray(values[name])[..., None] * values["features"][..., index, :]
-        if self.rule != "absolute" and space.layout == "orthogonal":  # only differences count
+        if self.rule != "absolute" and space.right_angled:  # only differences count
             rates = rates - rates.mean(-1, keepdims=True)
         drift = space.embed_profile(rates)
         return race(
