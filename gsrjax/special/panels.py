@@ -30,8 +30,9 @@ def through(values: Float[Array, "panels nodes"], position: Array) -> Array:
     rows = jnp.tensordot(values - level, jnp.asarray(_to_cells(), values.dtype), 1)
     rows = (rows + level[..., None] * (np.arange(_POWERS) == 0)).reshape(-1, _POWERS)
     cell, t = locate(position, len(rows))
-    own = rows.at[cell].get(mode="clip", wrap_negative_indices=False)
-    return horner(list(jnp.unstack(own, axis=-1)), 2 * t - 1)
+    # Fused with what follows, a gather of whole rows can be ten times slower.
+    own = [power.at[cell].get(mode="clip", wrap_negative_indices=False) for power in rows.T]
+    return horner(own, 2 * t - 1)
 
 
 @cache

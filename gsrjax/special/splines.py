@@ -100,7 +100,9 @@ def _on_surface_jvp(primals: tuple[Array, ...], tangents: tuple[Array, ...]) -> 
     moved = sum(slope / (1 / (size - 3) + 0 * s) * move for slope, size, move in parts)
     # Transposed, a window of 4 x 4 scatters faster than 16 single numbers.
     axes = jax.lax.GatherDimensionNumbers((s.ndim, s.ndim + 1), (), (0, 1))
-    windows = jax.lax.gather(change, jnp.stack([row, column], -1), axes, (4, 4), mode="promise_in_bounds")
+    windows = jax.lax.gather(
+        change, jnp.stack([row, column], -1), axes, (4, 4), mode="promise_in_bounds"
+    )
     basis = _PIECES.astype(s.dtype)
     down, across = list(np.repeat(basis, 4, 1)), list(np.tile(basis, 4))
     weights = horner(down, s[..., None]) * horner(across, t[..., None])
