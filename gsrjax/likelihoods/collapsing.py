@@ -4,6 +4,7 @@
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -87,6 +88,9 @@ def _bends(collapse: AbstractCollapse, rate: Array) -> Array:
     def speed(time: Array) -> Array:
         return jnp.maximum(collapse.share(time), 0) ** 2 / rate
 
+    @partial(
+        jax.checkpoint, prevent_cse=False
+    )  # repeating a step is quicker than storing its parts
     def advance(time: Array, step: Array) -> tuple[Array, Array]:
         """One Runge-Kutta step of the time that goes with the clock."""
         first = speed(time)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
 
 import jax
 import jax.numpy as jnp
@@ -85,49 +85,29 @@ def _bell(away: Array) -> Array:
 @jax.custom_jvp
 def on_surface(coefficients: Float[Array, "rows columns"], first: Array, second: Array) -> Array:
     """`evaluate` for two gridded axes, with a quicker gradient in the coefficients."""
-    (row, s), (column, t) = _cells(coefficients, first, second)
-    return _cubic([_cubic(line, s) for line in _lines(coefficients, row, column, 0)], t)
+    rows, width = coefficients.shape
+    (row, s), (column, t) = locate(first, rows - 3), locate(second, width - 3)
+    flat, corner = coefficients.ravel(), row * width + column
+
+    def entry(offset: int) -> Array:
+        return flat.at[corner + offset].get(mode="clip", wrap_negative_indices=False)
+
+    return _cubic([_cubic([entry(i * width + j) for i in range(4)], s) for j in range(4)], t)
 
 
 @on_surface.defjvp
 def _on_surface_jvp(primals: tuple[Array, ...], tangents: tuple[Array, ...]) -> tuple[Array, Array]:
-    (table, *positions), (change, *moves) = primals, tangents
-    (row, s), (column, t) = _cells(table, *positions)
-    # Each slope gathers for itself and ends in a division, so that XLA makes one pass of it.
-    down = _cubic([_slope(line, s) for line in _lines(table, row, column, 1)], t)
-    across = _slope([_cubic(line, s) for line in _lines(table, row, column, 2)], t)
-    parts = zip((down, across), table.shape, moves, strict=True)
-    moved = sum(slope / (1 / (size - 3) + 0 * s) * move for slope, size, move in parts)
     # Transposed, a window of 4 x 4 scatters faster than 16 single numbers.
+    (table, *positions), (change, *moves) = primals, tangents
+    value, moved = jax.jvp(partial(on_surface.fun, table), positions, moves)
+    cells = [size - 3 for size in table.shape]
+    (row, s), (column, t) = map(locate, jnp.broadcast_arrays(*positions), cells)
     axes = jax.lax.GatherDimensionNumbers((s.ndim, s.ndim + 1), (), (0, 1))
-    windows = jax.lax.gather(
-        change, jnp.stack([row, column], -1), axes, (4, 4), mode="promise_in_bounds"
-    )
+    windows = jax.lax.gather(change, jnp.stack([row, column], -1), axes, (4, 4), mode="clip")
     basis = _PIECES.astype(s.dtype)
     down, across = list(np.repeat(basis, 4, 1)), list(np.tile(basis, 4))
     weights = horner(down, s[..., None]) * horner(across, t[..., None])
-    return on_surface(*primals), moved + jnp.sum(windows.reshape(weights.shape) * weights, -1)
-
-
-def _cells(table: Array, *positions: Array) -> list[tuple[Array, Array]]:
-    pairs = zip(jnp.broadcast_arrays(*positions), table.shape, strict=True)
-    return [locate(position, size - 3) for position, size in pairs]
-
-
-def _lines(table: Array, row: Array, column: Array, skip: int) -> list[list[Array]]:
-    """The columns of each cell's coefficients. Gathers that `skip` differently are not merged."""
-    flat, width = table.ravel(), table.shape[1]
-    corner = jnp.maximum(row * width + column, -skip)
-
-    def entry(offset: int) -> Array:
-        return flat.at[corner + offset].get(mode="promise_in_bounds", wrap_negative_indices=False)
-
-    return [[entry(i * width + j) for i in range(4)] for j in range(4)]
-
-
-def _slope(coefficients: Sequence[Array], t: Array) -> Array:
-    a, b, c, d = coefficients
-    return (c - a) / 2 + t * (a + c - 2 * b + t * (d - a + 3 * (b - c)) / 2)
+    return value, moved + jnp.sum(windows.reshape(weights.shape) * weights, -1)
 
 
 def _cubic(coefficients: Sequence[Array], t: Array) -> Array:
