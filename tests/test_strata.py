@@ -9,6 +9,7 @@ import pytest
 
 import gsrjax as gj
 from gsrjax.inference.maximum_likelihood import problems_of
+from gsrjax.inference.results import MaximumLikelihoodFit
 from gsrjax.inference.strata import stratified
 
 SIZES = {"p1": (150, 170, 130), "p2": (190, 0, 160)}
@@ -51,6 +52,15 @@ def test_loss_derivatives_and_each_trial_are_unchanged():
         )
         for ours, theirs in zip(found, expected, strict=True):
             np.testing.assert_allclose(ours, theirs, rtol=1e-9, atol=1e-9)
+
+
+def test_a_function_of_the_fit_sees_each_trial_s_own_model():
+    plain = problems()
+    own, vector = plain["p1"], plain["p1"].start + np.array([0.3, 0.1, -0.2])
+    fit = MaximumLikelihoodFit(stratified(plain, 128)["p1"], vector, None, 0.0)
+    found = fit.for_trials(lambda model, response, rt: model.boundary.threshold)
+    expected = np.exp(own.blocks["threshold"].linear(vector))[: own.trials]
+    np.testing.assert_allclose(found, expected, rtol=1e-9)
 
 
 def test_small_or_uneven_strata_stay_as_they_are():

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -141,12 +141,16 @@ class MaximumLikelihoodFit:
         error = np.where(np.isinf(error), np.nan, error)
         return Estimate(linear, error, linear - 1.959964 * error, linear + 1.959964 * error, flag)
 
-    def for_trials(self, function: Callable[..., Any], *arguments: Any) -> Any:
+    def for_trials(
+        self, function: Callable[..., Any], *arguments: Any, grouped: bool = False
+    ) -> Any:
         """``function(model, response, rt, *arguments)`` at the estimates, compiled, in float64.
 
-        The first axis of each result must run over the trials.
+        The first axis of each result must run over the trials. If `grouped`, trials that the fit
+        scored with one model between them are passed so again, a group at a time.
         """
-        form, arrays = _traces.split((function, self.problem, self.vector, arguments))
+        problem = self.problem if grouped else replace(self.problem, strata=None)
+        form, arrays = _traces.split((function, problem, self.vector, arguments))
         with jax.enable_x64(True):
             result = _traces.program(_apply, form, arrays)(arrays)
         return jax.tree.map(lambda values: np.asarray(values)[: self.trials], result)

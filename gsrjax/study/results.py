@@ -81,7 +81,7 @@ class TableFit(AbstractTableFit):
         return pd.DataFrame(rows, columns=["participant", "parameter", "term", *Estimate._fields])
 
     def _scores(self) -> Iterable[tuple[np.ndarray, np.ndarray]]:
-        return [fit.for_trials(base.scores) for fit in self.participants.values()]
+        return [fit.for_trials(base.scores, grouped=True) for fit in self.participants.values()]
 
     def _draws(self, keys: np.ndarray, repeats: int) -> Iterable[tuple[np.ndarray, np.ndarray]]:
         fits = zip(self.participants.values(), keys, strict=True)
