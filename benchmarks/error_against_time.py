@@ -18,6 +18,7 @@ METHODS = {
     "two-choice": "<",
     "racers": ">",
     "lattice": "D",
+    "ballistic": "*",
     "simulated": "P",
 }
 BASELINES = {"JEAM": ("x", "JEAM"), "published": ("+", "the published method")}

@@ -12,8 +12,7 @@ from scipy import special
 from test_table_fits import fit
 
 import gsrjax as gj
-from gsrjax import collapse, spaces
-from gsrjax.inference import maximum_likelihood
+from gsrjax import _progress, collapse, spaces
 from gsrjax.study.simulating import simulate
 
 KEY = jax.random.key(0)
@@ -50,8 +49,8 @@ def test_a_seed_gives_one_result_and_global_state_is_untouched(whole_numbers):
 
 
 def test_progress_is_shown_on_long_work_only_if_wanted(whole_numbers, monkeypatch, capsys):
-    bar = maximum_likelihood.tqdm
-    monkeypatch.setattr(maximum_likelihood, "tqdm", lambda **o: bar(**o | {"delay": 0}))
+    bar = _progress.tqdm
+    monkeypatch.setattr(_progress, "tqdm", lambda *a, **o: bar(*a, **o | {"delay": 0}))
     fit(whole_numbers, **DEGREES)
     assert capsys.readouterr() == ("", "")
     gj.fit(whole_numbers, response="response", rt="rt", **DEGREES)
