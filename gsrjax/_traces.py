@@ -1,9 +1,9 @@
-"""Traced programs on disk, so that a later command neither traces nor lowers them again.
+"""Traced programs on disk, so that a later process neither traces nor lowers them again.
 
 JAX's own cache is looked up by the lowered program, and so spares only the compiling. A trace is
 looked up by all that went into it: the function, its static form, the arguments' types, JAX's
-settings, and the files of gsrjax and of the libraries that it traces with. That is all only where
-no other code runs, so only the command line keeps traces.
+settings, and the files of gsrjax and of the libraries that it traces with. A form that holds
+anybody else's function or class could change unseen, and is always traced afresh.
 """
 
 import contextlib
@@ -25,6 +25,7 @@ import jax
 from gsrjax import _devices, _startup
 
 _LIBRARIES = ("gsrjax", "jax", "jaxlib", "equinox", "optax", "numpy", "scipy")
+_STANDARD = ("builtins", "collections", "copyreg", "functools")
 _COARSEST_CLOCK = 2.0  # seconds, of a file system
 _folder: Path | None = None
 
@@ -66,14 +67,16 @@ def _kept(function: Any, form: Any, arguments: tuple[Any, ...]) -> Callable[...,
         return None
     leaves, structure = jax.tree.flatten(arguments)
     types = tuple((t.shape, t.dtype, t.weak_type) for t in map(jax.typeof, leaves))
-    return _loaded(_folder, function, form, structure, types)
+    settings = repr(sorted(jax.config.values.items()))
+    return _loaded(_folder, function, form, structure, types, settings)
 
 
 @functools.cache
 def _loaded(
-    folder: Path, function: Any, form: Any, structure: Any, types: tuple[Any, ...]
+    folder: Path, function: Any, form: Any, structure: Any, types: tuple[Any, ...], settings: str
 ) -> Callable[..., Any] | None:
-    if (name := _name(function.__module__, function.__name__, form, structure, types)) is None:
+    name = _name(function.__module__, function.__name__, form, structure, types, settings)
+    if name is None:
         return None
     path = folder / f"traced-{name}-cache"
     leaves = [jax.ShapeDtypeStruct(shape, dtype, weak_type=weak) for shape, dtype, weak in types]
@@ -81,29 +84,34 @@ def _loaded(
     return jax.jit(jax.export.deserialize(content).call) if content else None
 
 
+class _OwnCodeOnly(pickle.Pickler):
+    def reducer_override(self, part: Any) -> Any:
+        module = getattr(part, "__module__", None) or type(part).__module__
+        if module.partition(".")[0] not in _LIBRARIES + _STANDARD:
+            raise pickle.PicklingError(module)
+        return NotImplemented
+
+
 def _name(*parts: Any) -> str | None:
-    """A digest of `parts`, the settings and the code; `None` if they cannot be written down."""
-    settings = repr(sorted(jax.config.values.items()))
+    """A digest of `parts` and the code; `None` if they cannot be written down."""
     buffer = io.BytesIO()
-    pickler = pickle.Pickler(buffer)  # only to be hashed, and never read
+    pickler = _OwnCodeOnly(buffer)  # only to be hashed, and never read
     pickler.fast = True  # equal strings then give equal bytes, whether shared or not
     try:
-        pickler.dump((parts, settings, _first_code()))
+        pickler.dump((parts, _code()))
     except (pickle.PicklingError, AttributeError, TypeError, ValueError, OSError):
         return None
     return hashlib.sha256(buffer.getvalue()).hexdigest()
 
 
-def _code() -> tuple[str, float]:
-    """A digest that any edit or new installation changes, and the time of the last of them."""
+def _code() -> Any:
+    """What any edit or new installation changes. Raises if this process may have run other code."""
     files = sorted(map(str, Path(__file__).parent.rglob("*.py")))
     files += [getattr(importlib.util.find_spec(name), "origin", "") for name in _LIBRARIES]
     facts = [(s.st_size, s.st_mtime, s.st_ctime) for s in map(os.stat, files)]
-    digest = hashlib.sha256(repr((sys.version, files, facts)).encode()).hexdigest()
-    return digest, max(max(times) for _, *times in facts)
-
-
-_first_code = functools.cache(_code)
+    if max(max(times) for _, *times in facts) >= _startup.BEGAN - _COARSEST_CLOCK:
+        raise OSError("The code has changed since it was loaded.")
+    return sys.version, files, facts
 
 
 def _read(path: Path) -> bytearray | None:
@@ -126,8 +134,7 @@ def _written(path: Path, function: Any, form: Any, arguments: tuple[Any, ...]) -
         return None
     scratch = path.with_name(f"unfinished-{uuid.uuid4().hex}-cache")
     with contextlib.suppress(OSError):
-        # A file that changed after this process began may not be the code that it ran.
-        if _code()[1] < _startup.BEGAN - _COARSEST_CLOCK:
-            scratch.write_bytes(hashlib.sha256(content).digest() + content)
-            scratch.replace(path)
+        _code()  # tracing may have imported more of it
+        scratch.write_bytes(hashlib.sha256(content).digest() + content)
+        scratch.replace(path)
     return content

@@ -20,6 +20,8 @@ from typing import Any
 import jax
 import numpy as np
 
+from gsrjax import _traces
+
 MAX_BYTES = 2**30
 _TROUBLE = r"Error (reading|writing) persistent compilation cache entry for '(\w*)"
 _LEAST_TIME = "jax_persistent_cache_min_compile_time_secs"
@@ -62,6 +64,7 @@ def keep_compilations() -> Path | None:
     if _LEAST_TIME.upper() not in os.environ and settings[_LEAST_TIME] == 1:  # JAX's default
         jax.config.update(_LEAST_TIME, 0.02)
     compilation_cache.reset_cache()  # JAX may already have found that it has none
+    _traces.keep(folder)
     warnings.filterwarnings("always", _TROUBLE)
     warnings.showwarning = functools.partial(_mend, folder, warnings.showwarning)
     # Python then skips the first of its searches for garbage at exit, a tenth of a second with JAX

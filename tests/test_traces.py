@@ -1,4 +1,4 @@
-"""Traces kept on disk: a later command reads them, and never one that is out of date."""
+"""Traces kept on disk: a later process reads them, and never one that is out of date."""
 
 import os
 import shutil
@@ -56,6 +56,19 @@ def test_a_damaged_trace_is_made_again(command, tmp_path):
     (entry,) = tmp_path.iterdir()
     entry.write_bytes(entry.read_bytes()[:-1])
     assert [command(2), command(2)] == [([0, 2, 4], True), ([0, 2, 4], False)]
+
+
+def negative(values):
+    return -values
+
+
+def test_a_users_own_function_is_always_traced(command, tmp_path):
+    for form in negative, partial(negative), jax.tree_util.Partial(negative), jax.jit(negative):
+        assert _traces._name(form) is None
+    assert [command(negative), command(negative)] == [([0, -1, -2], True)] * 2
+    assert not list(tmp_path.iterdir())
+    assert _traces._name(jax.tree.structure(jax.tree_util.Partial(negative))) is None
+    assert _traces._name(gj.cdm, jax.tree.structure(gj.spaces.ring(0.5, 4))) is not None
 
 
 def test_what_cannot_be_kept_still_runs(command, tmp_path, monkeypatch):

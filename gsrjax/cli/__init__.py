@@ -12,9 +12,7 @@ import io
 import sys
 from collections.abc import Sequence
 
-import jax
-
-from gsrjax import _traces, compilation
+from gsrjax import compilation
 from gsrjax._version import version
 
 COMMANDS = ("fit", "simulate", "compare", "demo")
@@ -55,9 +53,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         options = vars(_parser().parse_args(arguments))
-        chosen = jax.config.values["jax_compilation_cache_dir"]
-        if (folder := compilation.keep_compilations()) and not chosen and arguments is None:
-            _traces.keep(folder)
+        compilation.keep_compilations()
         with compilation.announced(sys.stderr.isatty()):
             options.pop("run")(options)
     except (ValueError, OSError) as error:
