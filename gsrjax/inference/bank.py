@@ -11,7 +11,7 @@ from jaxtyping import Array, Float
 
 from gsrjax._parts import replace
 from gsrjax.inference.calibration import References, calibrated
-from gsrjax.inference.draws import LONGEST, Draws
+from gsrjax.inference.draws import CHUNK, LONGEST, Draws
 from gsrjax.inference.exits import TypicalExits, typical_exits
 from gsrjax.inference.weights import Exits, Mixture
 from gsrjax.likelihoods import kernel
@@ -132,7 +132,8 @@ def stock(
 
     moved, mixture, projection = jax.device_put(_stacked(draws, room, dim))
     lengths = jax.device_put(np.minimum(time, LONGEST))
-    every = Exits(cell, lengths, moved, _proposal(mixture, moved, lengths), mixture.dims)  # type: ignore[arg-type]
+    proposal = _proposal(mixture, moved, lengths, count)
+    every = Exits(cell, lengths, moved, proposal, mixture.dims)  # type: ignore[arg-type]
     if references.focus is not None:  # all trials together would look smoother than any one is
         counted = _focused(every, mixture, projection, references.focus, counted)
     smoother, bins = _binned(cells, cell, time, counted, paces)
@@ -159,8 +160,15 @@ def _stacked(draws: Sequence[Draws], room: int, dim: int) -> tuple[Any, Mixture,
 
 @jax.jit
 @jax.default_matmul_precision("highest")
-def _proposal(mixture: Mixture, moved: Array, time: Array) -> Array:
-    return jax.lax.map(lambda own: Mixture.log_density(*own), (mixture, moved, time))
+def _proposal(mixture: Mixture, moved: Array, time: Array, count: int) -> Array:
+    """For the first `count` draws, a chunk at a time, since each meets every drift."""
+
+    def fill(index: Array, logs: Array) -> Array:
+        own = (jax.lax.dynamic_slice_in_dim(x, index * CHUNK, CHUNK, -1) for x in (moved, time))
+        found = jax.lax.map(lambda bank: Mixture.log_density(*bank), (mixture, *own))
+        return jax.lax.dynamic_update_slice_in_dim(logs, found, index * CHUNK, -1)
+
+    return jax.lax.fori_loop(0, -(-count // CHUNK), fill, jnp.full_like(time, jnp.inf))
 
 
 @jax.jit
