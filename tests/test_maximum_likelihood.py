@@ -119,3 +119,14 @@ def test_ridges_bounds_and_early_stops_are_flagged():
 def test_bad_input_is_named(parameters, options, message):
     with pytest.raises(ValueError, match=message):
         fit(parameters, *simulate(400), **options)
+
+
+def test_a_deadlines_own_draws_can_be_fitted():
+    def build(threshold):
+        return gj.censored(gj.cdm(jnp.array([1.5, 0.0]), threshold, ndt=0.3), 1.0)
+
+    response, rt, finished = build(1.4).sample(jax.random.key(0), 1000)
+    assert np.isnan(response[~finished]).all()
+    assert 0.1 < np.mean(~finished) < 0.5
+    result = fit({"threshold": Parameter(1.0, "log")}, response, rt, build)
+    assert abs(result.estimates["threshold"] - 1.4) < 3 * result.std_errors["threshold"] < 0.1

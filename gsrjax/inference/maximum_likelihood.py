@@ -52,7 +52,7 @@ def maximize_likelihood(
     parameters
         A `Parameter` is estimated. Any other value is fixed, and passed on as it is.
     response, rt
-        One entry a trial; times are in seconds.
+        One entry a trial; times are in seconds. Where `rt` is infinite, `response` is ignored.
     covariates
         Arrays with one entry a trial.
     participant
@@ -257,6 +257,8 @@ def problems_of(
     for name, values in {"response": response, "participant": labels, **columns, **designs}.items():
         if values.shape[:1] != rt.shape or (name in designs and values.ndim != 2):
             raise ValueError(f"{name} must have {len(rt)} rows, as rt has; got {values.shape}.")
+    if 0 < (unanswered := rt == np.inf).sum() < len(rt):  # as a deadline's draws have them
+        response = np.where(unanswered, response[unanswered.argmin()][..., None], response.T).T
     for name, values in {"response": response, **designs}.items():
         _checks.require(name, values, "finite", np.isfinite)
     _checks.require("rt", rt, "positive", lambda times: times > 0)
