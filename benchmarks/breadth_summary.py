@@ -12,12 +12,12 @@ from timing import duration, ratio
 SIZES = 200, 20_000, 2_000_000
 
 
-def cell(rows):
-    """The time at the middle size, and the ratio at each. A slower one is bold."""
+def cell(rows, sizes):
+    """The time at the middle size, and the ratio at each of `sizes`. A slower one is bold."""
     if rows.empty:
         return ""
     rows, shown = rows.set_index("trials"), []
-    for size in SIZES:
+    for size in sizes:
         if size not in rows.index:
             shown.append("–")
             continue
@@ -30,10 +30,12 @@ def cell(rows):
 def table(results, columns, judged):
     """A row for each case. The last cells describe the first row there is of the work `judged`."""
     titles = "Case", "Baseline", *columns, "Error: gsrjax / baseline", "Compiling", "Memory"
+    ran = results[results.set_index(["work", "interface"]).index.isin(list(columns.values()))]
+    sizes = [size for size in SIZES if size in set(ran.trials)]
     print(f"| {' | '.join(titles)} |\n{'|---' * len(titles)}|")
     for case, own in results.groupby("case", sort=False):
         cells = [
-            cell(own[(own.work == work) & (own.interface == interface)])
+            cell(own[(own.work == work) & (own.interface == interface)], sizes)
             for work, interface in columns.values()
         ]
         rows = own[own.work == judged]

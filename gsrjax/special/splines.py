@@ -67,13 +67,10 @@ def blended(coefficients: Float[ArrayLike, "size ..."], position: Float[Array, "
 
 def curve(coefficients: Float[Array, "size dim"], position: Array) -> Float[Array, "*batch dim"]:
     """`evaluate` with one gather in place of four, and so one scatter in its gradient."""
-    cells, offsets = len(coefficients) - 3, jnp.arange(4, dtype=jnp.int32)
-    cell = jnp.clip(jnp.floor(jax.lax.stop_gradient(position) * cells), 0, cells - 1)[..., None]
-    window = coefficients.at[cell.astype(jnp.int32) + offsets].get(
-        mode="clip", wrap_negative_indices=False
-    )
-    t, powers = position[..., None] * cells - cell, jnp.asarray(_PIECES, position.dtype)
-    weights = powers[0] + t * (powers[1] + t * (powers[2] + t * powers[3]))
+    cell, t = locate(position[..., None], len(coefficients) - 3)
+    rows = cell + jnp.arange(4, dtype=jnp.int32)
+    window = coefficients.at[rows].get(mode="clip", wrap_negative_indices=False)
+    weights = horner(list(_PIECES.astype(t.dtype)), t)
     return jnp.asarray(sum(jnp.unstack(weights[..., None] * window, axis=-2)))
 
 
