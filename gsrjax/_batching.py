@@ -75,17 +75,17 @@ def map_trials(
 
 
 def map_slices(
-    function: Callable[..., jax.Array],
+    function: Callable[..., Any],
     arguments: Any,
     ranks: Any,
     shape: tuple[int, ...],
     at_once: int,
-) -> jax.Array:
+) -> Any:
     """``function(shape, *arguments)``, on slices of about `at_once` trials if there are many more.
 
     `function` takes a whole batch, and treats each trial by itself. For each leaf of `arguments`,
-    `ranks` has the number of its own trailing axes. Work on what the slices share, such as
-    building a table, is done once.
+    `ranks` has the number of its own trailing axes; a result's own axes come first. Work on what
+    the slices share, such as building a table, is done once.
     """
     at_once = at_once * _WIDER if _devices.accelerated() else at_once
     total, size = math.prod(shape), max(shape, default=1)
@@ -102,17 +102,26 @@ def map_slices(
         if leaf.ndim >= rank - axis and leaf.shape[axis - rank] == size
     }
 
-    def one(*pieces: jax.Array) -> jax.Array:
+    def trials_first(result: jax.Array) -> jax.Array:
+        return jnp.moveaxis(jnp.broadcast_to(result, result.shape[: -len(own)] + own), axis, 0)
+
+    def joined(others: jax.Array, last: jax.Array) -> jax.Array:
+        earlier = others[1:].reshape((count - 1) * length, *last.shape[1:])
+        return jnp.moveaxis(jnp.concatenate([earlier, last])[:size], 0, axis)
+
+    def one(*pieces: jax.Array) -> Any:
         sliced = {i: jnp.moveaxis(piece, 0, axes[i]) for i, piece in zip(axes, pieces, strict=True)}
         merged = jax.tree.unflatten(
             structure, [sliced.get(i, leaf) for i, leaf in enumerate(leaves)]
         )
-        return jnp.moveaxis(jnp.broadcast_to(function(own, *merged), own), axis, 0)
+        return jax.tree.map(trials_first, function(own, *merged))
 
     pieces = [_split(jnp.moveaxis(leaves[i], axes[i], 0), count) for i in axes]
     rest = _after_shared_work(one, [piece[0] for piece in pieces])
-    results = jax.lax.map(_repeated(rest), pieces)
-    return jnp.moveaxis(results.reshape(-1, *results.shape[2:])[:size], 0, axis)
+    # XLA gives one core to whatever it fuses with writing a result out, so each waits a turn.
+    blank = jax.tree.map(jnp.zeros_like, jax.eval_shape(rest, [piece[0] for piece in pieces]))
+    last, others = jax.lax.scan(lambda last, own: (_repeated(rest)(own), last), blank, pieces)
+    return jax.tree.map(joined, others, last)
 
 
 def kept(results: Any) -> Any:
@@ -133,13 +142,13 @@ def _split(leaf: jax.Array, count: int) -> jax.Array:
 
 
 def _after_shared_work(
-    function: Callable[..., jax.Array], like: list[jax.Array]
-) -> Callable[[list[jax.Array]], jax.Array]:
+    function: Callable[..., Any], like: list[jax.Array]
+) -> Callable[[list[jax.Array]], Any]:
     """Take the steps of `function` that need no argument, and return the rest of it.
 
     Neither JAX nor XLA moves such steps out of a loop whose body is checkpointed.
     """
-    traced = jax.make_jaxpr(function)(*like)
+    traced, results = jax.make_jaxpr(function, return_shape=True)(*like)
     program, length = traced.jaxpr, len(like[0])
     varying, now, later = set(program.invars), [], []
     for step in program.eqns:
@@ -160,4 +169,7 @@ def _after_shared_work(
         return jax.core.eval_jaxpr(part, [], *values)
 
     found = run(now, program.constvars, shared, traced.consts)
-    return lambda pieces: run(later, shared + program.invars, program.outvars, found + pieces)[0]
+    return lambda pieces: jax.tree.unflatten(
+        jax.tree.structure(results),
+        run(later, shared + program.invars, program.outvars, found + pieces),
+    )

@@ -52,6 +52,11 @@ def _map_parameters(function: Callable[[str, Array, int], Any], part: Any, prefi
     )
 
 
+def ranks_of(part: AbstractPart) -> Any:
+    """`part`, with the number of each parameter's own axes in its place."""
+    return _map_parameters(lambda _name, _leaf, rank: rank, part)
+
+
 def of_trials(leaf: Array, rank: int, shape: tuple[int, ...], trial: Int[Array, " lanes"]) -> Array:
     """A parameter's values on some trials, numbered through `shape`, along a first axis.
 

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -11,7 +10,7 @@ from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from gsrjax import _checks, likelihoods
 from gsrjax._batching import map_slices
-from gsrjax._parts import _map_parameters, replace
+from gsrjax._parts import ranks_of, replace
 from gsrjax.boundaries import AbstractBoundary
 from gsrjax.dynamics import AbstractDynamics, AbstractWalk, Ballistic
 from gsrjax.interface import AbstractModel, _run
@@ -23,7 +22,7 @@ from gsrjax.simulation.lanes import Delay, Job, Results
 from gsrjax.simulation.pace import Stepping
 from gsrjax.simulation.trials import Exits, Paths, Trials
 from gsrjax.spaces import AbstractSpace, Hypersphere
-from gsrjax.special.logspace import log_complement, log_weighted_sum
+from gsrjax.special.logspace import log_complement, log_sum, log_weighted_sum
 
 _NARROW = 1e-4  # as a share of the decision time, a range of ndt this small acts as its midpoint
 _NDT_NODES = 24
@@ -200,12 +199,10 @@ class Model(AbstractModel):
         return Paths(trials, rows[..., 0], rows[..., 1:], complete)
 
     def _log_prob(self, shape: tuple[int, ...], response: Array, rt: Array) -> Array:
-        def own(part: AbstractDynamics | AbstractBoundary) -> Any:
-            return _map_parameters(lambda _name, _leaf, rank: rank, part)
-
         in_space = jax.tree.map(lambda _: self.space.parameter_rank, self.space)
-        parts = {"space": in_space, "dynamics": own(self.dynamics), "boundary": own(self.boundary)}
-        ranks = replace(jax.tree.map(lambda _: 0, self), **parts), len(self.space.response_shape), 0
+        parts = {"dynamics": ranks_of(self.dynamics), "boundary": ranks_of(self.boundary)}
+        own = replace(jax.tree.map(lambda _: 0, self), space=in_space, **parts)
+        ranks = own, len(self.space.response_shape), 0
         plain = self.ndt_range is None or self._has_delay_table(shape)
         at_once = self._likelihood().at_once // (1 if plain else _NDT_NODES)
         return map_slices(
@@ -287,7 +284,7 @@ class Model(AbstractModel):
         never: Array | float = -jnp.inf
         if isinstance(likelihood, likelihoods.AbstractIndependent):  # all may drift away for good
             never = likelihood.log_never()
-            both = log_weighted_sum(jnp.stack(jnp.broadcast_arrays(tail, never)))
+            both = log_sum([tail, jnp.asarray(never)])
             tail = jnp.where(slow, both, tail)
         slow = jnp.where(possible, slow, rt > self.ndt)
         tail = jnp.where(possible, tail, jnp.where(slow, never, -jnp.inf))

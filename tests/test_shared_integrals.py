@@ -12,6 +12,7 @@ from scipy import special
 import gsrjax as gj
 from gsrjax import _batching
 from gsrjax.likelihoods import ellipse, repeats, timetables
+from gsrjax.special import logspace
 
 pytestmark = pytest.mark.usefixtures("x64")
 SLOW = pytest.mark.slow
@@ -168,6 +169,15 @@ def test_slices_share_their_table_and_keep_every_derivative():
     jax.tree.map(partial(np.testing.assert_allclose, rtol=1e-9), found, wanted)
     jax.effects_barrier()
     assert len(built) == len(set(built)) == 2  # once in slices, and once whole
+
+
+def test_a_short_sum_of_logs_has_slopes_where_terms_are_impossible():
+    logs = np.array([[-900, 2, -np.inf, -np.inf], [-901, 2, 750, -np.inf], [-905, 2, 0, -np.inf]])
+    total, pull_back = jax.vjp(lambda logs: logspace.log_sum(list(logs)), logs)
+    (slopes,) = pull_back(np.ones(4))
+    np.testing.assert_allclose(total, special.logsumexp(logs, 0), rtol=1e-14)
+    np.testing.assert_allclose(slopes[:, :3], special.softmax(logs[:, :3], 0), rtol=1e-12)
+    assert np.all(slopes[:, 3] == 0)
 
 
 def test_many_trials_score_as_few_do_in_bounded_memory():

@@ -22,7 +22,7 @@ from gsrjax.spaces import AbstractSpace, FiniteSet, Ring
 from gsrjax.spaces.axes import Segment
 from gsrjax.spaces.manifold import AbstractManifold
 from gsrjax.special import von_mises_fisher
-from gsrjax.special.logspace import log_weighted_sum
+from gsrjax.special.logspace import log_sum
 
 _NODES_AT_ONCE = 12_000  # rays in one chunk of trials; more would spill out of the cache
 _TABLE_AT_ONCE = 28_000  # but a table this small is quicker whole, as its gradient repeats nothing
@@ -72,7 +72,7 @@ def log_integral(
         more_logs, more_masses = _on_faces(space, kappa, border, weight)
         logs, masses = logs + more_logs, masses + more_masses
     logs = [log + face.log_scale for log, face in zip(logs, faces, strict=True)]
-    log = log_weighted_sum(jnp.stack(jnp.broadcast_arrays(*logs))) if border else logs[0]
+    log = log_sum(logs) if border else logs[0]
     if len(masses) < len(logs):
         return log
     # Making a surface's tables sum to 1 cancels the error that is common to all responses, which

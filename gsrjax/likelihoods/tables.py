@@ -2,18 +2,15 @@
 
 import math
 from collections.abc import Sequence
-from functools import cache, partial
+from functools import cache
 from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from gsrjax._batching import map_trials
 from gsrjax.special import splines
 from gsrjax.special.exponential import exp
-
-_AT_ONCE = 2048  # responses on a surface; with many more, every call faults in fresh memory
 
 
 class Line(NamedTuple):
@@ -70,10 +67,10 @@ def interpolate(lines: list[Line], table: Array, positions: Sequence[Array]) -> 
     ]
     free = [index for index, each in enumerate(lines) if each is not ENDS]
     if len(free) == 2:
-        on_surface = partial(_on_surface, lines)
-        if table.ndim == 2 and max(p.size for p in positions) > _AT_ONCE:
-            return map_trials(on_surface, (table, *positions), (2, 0, 0), _AT_ONCE)
-        return on_surface(table, *positions)
+        if table.ndim > 2:
+            return _on_surfaces(lines, table, *positions)
+        down, across = (jnp.asarray(each.spline, table.dtype) for each in lines)
+        return splines.on_surface(down @ table @ across.T, *positions)
     batch = table.shape[len(lines) :]
     rows = [p.astype(int) for index, p in enumerate(positions) if index not in free]
     rows.append(jnp.arange(math.prod(batch)).reshape(batch))
@@ -84,8 +81,8 @@ def interpolate(lines: list[Line], table: Array, positions: Sequence[Array]) -> 
     return splines.evaluate(spline, [positions[free[0]]], rows)
 
 
-def _on_surface(lines: list[Line], table: Array, *positions: Array) -> Array:
-    """With few nodes each way, weighting them all is quicker than gathering."""
+def _on_surfaces(lines: list[Line], table: Array, *positions: Array) -> Array:
+    """For a batch of tables, weighting all their few nodes spares a fine spline for each."""
     pairs = zip(lines, positions, strict=True)
     first, second = (splines.evaluate(each.spline, [position]) for each, position in pairs)
     terms = jnp.einsum("...i,ij...->...j", first, table) * second

@@ -1,6 +1,9 @@
 """Sums of probabilities held as logarithms, with no NaN in any gradient."""
 
+import functools
 import math
+from collections.abc import Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -44,6 +47,22 @@ def log_weighted_sum(logs: Float[Array, "terms *batch"], weights: ArrayLike = 1.
     terms = weights * jnp.exp(excess)
     total = sum(terms) if 0 < len(terms) <= 4 else jnp.sum(terms, 0)  # a few fuse, written out
     return jnp.where(possible, top + jnp.log(jnp.where(possible, total, 1)), -jnp.inf)
+
+
+@jax.custom_jvp
+def log_sum(logs: Sequence[Array]) -> Array:
+    """``log(sum(exp(logs)))`` for a few terms that broadcast, in one pass; any may be ``-inf``."""
+    top = functools.reduce(jnp.maximum, logs)
+    top = jnp.where(top == -jnp.inf, 0, top)
+    return top + log(sum(jnp.exp(term - top) for term in logs))
+
+
+@log_sum.defjvp
+def _log_sum_jvp(primals: tuple[Any], tangents: tuple[Any]) -> tuple[Array, Array]:
+    total = log_sum(*primals)
+    level = jnp.where(total == -jnp.inf, 0, total)
+    pairs = zip(*primals, *tangents, strict=True)
+    return total, jnp.asarray(sum(jnp.exp(term - level) * change for term, change in pairs))
 
 
 def log_complement(log_probability: Array) -> Array:

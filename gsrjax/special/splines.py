@@ -47,15 +47,20 @@ def evaluate(
     table = jnp.asarray(coefficients, jnp.result_type(*positions))
     if share and len(positions) > 1 and positions[0].ndim == 0 and not rows:
         return evaluate(evaluate(table, positions[:1]), positions[1:])
-    kept = (1,) * (table.ndim - len(rows) - len(positions))
+    rank = len(rows) + len(positions)
+    flat, kept = table.reshape(-1, *table.shape[rank:]), (1,) * (table.ndim - rank)
 
-    def blend(index: tuple[Array, ...]) -> Array:
-        if len(index) == len(rows) + len(positions):
-            return table.at[index].get(mode="clip", wrap_negative_indices=False)
-        cell, t = locate(positions[len(index) - len(rows)], table.shape[len(index)] - 3)
-        return _cubic([blend((*index, cell + k)) for k in range(4)], t.reshape(t.shape + kept))
+    def blend(axis: int, index: Array | int) -> Array:
+        if axis == rank:  # XLA gathers by one index much sooner than by several
+            return flat.at[index].get(mode="clip", wrap_negative_indices=False)
+        index = index * table.shape[axis]
+        if axis < len(rows):
+            return blend(axis + 1, index + rows[axis].astype(jnp.int32))
+        cell, t = locate(positions[axis - len(rows)], table.shape[axis] - 3)
+        window = [blend(axis + 1, index + cell + k) for k in range(4)]
+        return _cubic(window, t.reshape(t.shape + kept))
 
-    return blend(tuple(rows))
+    return blend(0, 0)
 
 
 def blended(coefficients: Float[ArrayLike, "size ..."], position: Float[Array, ""]) -> Array:
