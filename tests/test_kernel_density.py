@@ -10,6 +10,7 @@ from scipy import stats
 
 import gsrjax as gj
 from gsrjax import KernelDensity, spaces
+from gsrjax.likelihoods.cells import cells_of
 
 DRAWS = 50_000
 TIME = stats.gamma(5, scale=0.1)
@@ -127,6 +128,16 @@ def test_accumulators_in_any_order_give_a_density_per_unit_of_response():
     widths = np.array([1, 1.5, 3, 4])  # halfway to each neighbour, and as far beyond an outer one
     found = density.log_prob([0.2, 1.9, 2.1, 8.9], 0.5) - TIME.logpdf(0.5)
     np.testing.assert_allclose(found, np.log(0.25 / widths), atol=0.06)
+
+
+@pytest.mark.parametrize("period", [None, 7.0])
+@pytest.mark.parametrize("marks", [np.linspace(-2.8, 2.8, 5), np.array([-3, -1, -0.5, 0.2, 2.5])])
+def test_a_response_falls_to_the_nearest_accumulator(marks, period):
+    values = np.random.default_rng(0).uniform(-9, 9, 500)
+    apart = values[:, None] - marks
+    apart = apart if period is None else (apart + period / 2) % period - period / 2
+    cells = cells_of(spaces.accumulators(marks, 0.5, period))
+    np.testing.assert_array_equal(cells.nearest(jnp.asarray(values)), np.abs(apart).argmin(1))
 
 
 def test_a_sharp_peak_over_a_flat_floor_is_not_blurred():

@@ -212,6 +212,34 @@ def test_a_pair_of_banks_gives_the_gradient_in_a_start():
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("per_trial", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_many_trials_read_as_few_do_in_bounded_memory(x64, per_trial):
+    def build(p, gain=1.0):
+        drift = p[0] * jnp.stack([gain, gain / 2], -1)
+        return gj.cdm(drift, 1.5, ndt=p[1], ndt_range=0.1, start=p[2] * np.eye(2)[0])
+
+    point, step, copies = np.array([2.0, 0.3, 0.4]), np.array([0, 0, 0.1]), 301
+    pairs = [(build(point - step), build(point + step))]
+    likelihood = SimulatedLikelihood(build(point), KEY, 8192, around=pairs, per_trial=per_trial)
+    trials = (*build(point).sample(DATA_KEY, 100)[:2], 1 + VALUES[:100, 0] / 5)[: 2 + per_trial]
+
+    def mean(p, likelihood, response, rt, *gain):
+        reading = likelihood.read(build(p, *gain), response, rt)
+        return reading.log_prob.mean(), (reading.log_prob, reading.slopes, reading.effective_share)
+
+    both = jax.jit(jax.grad(mean, has_aux=True))
+    slope, (logs, slopes, share) = both(point + step / 3, likelihood, *trials)
+    given = point + step / 3, likelihood, *(np.tile(part, copies) for part in trials)
+    found, (many_logs, many_slopes, many_share) = both(*given)
+    np.testing.assert_allclose(many_logs, np.tile(logs, copies), atol=1e-10)
+    np.testing.assert_allclose(many_slopes, np.tile(slopes, copies), atol=1e-10)
+    np.testing.assert_allclose(found, slope, atol=1e-9)
+    np.testing.assert_allclose(many_share, share, rtol=1e-3)
+    millions = [jax.ShapeDtypeStruct((4 * 10**6,), float)] * len(trials)
+    used = both.lower(*given[:2], *millions).compile().memory_analysis()
+    assert used.temp_size_in_bytes < 3 * 16 * 8 * 4e6 / 2  # half an array of every bank and node
+
+
 def test_the_gradient_in_an_angle_is_that_of_fresh_simulations():
     def build(degrees):
         angles = jnp.radians(jnp.array([0.0, degrees, 230.0]))

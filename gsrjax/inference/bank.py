@@ -13,7 +13,7 @@ from gsrjax._parts import replace
 from gsrjax.inference.calibration import References, calibrated
 from gsrjax.inference.draws import CHUNK, LONGEST, Draws
 from gsrjax.inference.exits import TypicalExits, typical_exits
-from gsrjax.inference.weights import Exits, Mixture
+from gsrjax.inference.weights import Exits, Mixture, counts
 from gsrjax.likelihoods import kernel
 from gsrjax.likelihoods.cells import Cells
 
@@ -38,13 +38,13 @@ class Banks(eqx.Module):
     ) -> tuple[Float[Array, "banks *batch"], Float[Array, ""]]:
         """Each bank's log density at this drift, and the effective share of the draws."""
         if drift is None:
-            logs = jax.vmap(lambda own: own.log_density(response, time))(self.plain)
-            return logs, jnp.ones((), time.dtype)
+            return _read(self.plain, response, time), jnp.ones((), time.dtype)
 
-        def shared(exits: Exits, projection: Array | None) -> tuple[Array, Array]:
+        def shared(bank: tuple[Exits, Array | None]) -> tuple[kernel.Estimate, Array]:
+            exits, projection = bank
             weights = exits.weights(_within(drift, projection), variance)
-            share = weights.sum() ** 2 / jnp.sum(weights**2) / jnp.sum(exits.log_proposal < jnp.inf)
-            return self.smoother.estimate(exits.bins, weights).log_density(response, time), share
+            share = weights.sum() ** 2 / jnp.sum(weights**2) / exits.count
+            return self.smoother.estimate(exits.bins, weights), share
 
         def by_trial(exits: TypicalExits, pace: Array, projection: Array | None) -> Any:
             own = _within(drift, projection)
@@ -59,8 +59,14 @@ class Banks(eqx.Module):
                 )
             logs, shares = jax.vmap(by_trial)(self.typical, self.paces, self.projection)
         else:
-            logs, shares = jax.vmap(shared)(self.every, self.projection)
+            estimates, shares = jax.lax.map(shared, (self.every, self.projection))
+            logs = _read(estimates, response, time)
         return logs, jax.lax.stop_gradient(shares.min())
+
+
+def _read(estimates: kernel.Estimate | None, response: Array, time: Array) -> Array:
+    """Bank by bank, since XLA is slow to gather, scatter and sum across a short axis."""
+    return jax.lax.map(lambda own: own.log_density(response, time), estimates)
 
 
 def _within(drift: Array, projection: Array | None) -> Array:
@@ -94,7 +100,11 @@ class Stock(NamedTuple):
         if whole.every is None:
             return replace(whole, plain=_plain(whole.smoother, self.bins, counted))
         proposal = np.where(counted, np.asarray(whole.every.log_proposal), np.inf)
-        every, typical = replace(whole.every, log_proposal=jax.device_put(proposal)), None
+        numbers = counts(np.asarray(whole.every.time), counted)
+        every, typical = (
+            replace(whole.every, log_proposal=jax.device_put(proposal), **numbers),
+            None,
+        )
         if per_trial:
             assert self.mixture is not None
             cells = whole.smoother.cells
@@ -133,7 +143,8 @@ def stock(
     moved, mixture, projection = jax.device_put(_stacked(draws, room, dim))
     lengths = jax.device_put(np.minimum(time, LONGEST))
     proposal = _proposal(mixture, moved, lengths, count)
-    every = Exits(cell, lengths, moved, proposal, mixture.dims)  # type: ignore[arg-type]
+    numbers = counts(time, np.arange(room) < count)
+    every = Exits(cell, lengths, moved, proposal, mixture.dims, **numbers)  # type: ignore[arg-type]
     if references.focus is not None:  # all trials together would look smoother than any one is
         counted = _focused(every, mixture, projection, references.focus, counted)
     smoother, bins = _binned(cells, cell, time, counted, paces)

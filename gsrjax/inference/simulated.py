@@ -14,6 +14,7 @@ from jax.custom_derivatives import SymbolicZero
 from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray
 
 from gsrjax import _checks
+from gsrjax._batching import map_slices
 from gsrjax._parts import replace
 from gsrjax.inference.bank import Banks, Stock, varies
 from gsrjax.inference.frames import (
@@ -38,13 +39,15 @@ from gsrjax.inference.scaled import Scaled, form, scaled
 from gsrjax.likelihoods.cells import cells_of
 from gsrjax.model import Model
 from gsrjax.special import quadrature
-from gsrjax.special.logspace import log_weighted_sum
+from gsrjax.special.logspace import log, log_weighted_sum
 
 DEGENERATE = 0.02  # an effective share of the draws below which a bank no longer serves
 _ROUNDING = 2e-5
 _FARTHEST = 2.5  # in units of the distance to a neighbour
 _NDT_NODES = 16
 _ABSURD = 1e20
+_STEEPEST = 80.0  # an exponent that single precision still holds
+_AT_ONCE = 2**15  # look-ups, over all the banks; with many more, every call faults in fresh memory
 
 
 class Reading(NamedTuple):
@@ -250,26 +253,18 @@ def _read(
     place, unreached = self._place(split)
 
     possible = (rt > model.ndt) & (rt < jnp.inf) & model.space.contains(response)
-    time, weights = jnp.broadcast_to(jnp.where(possible, rt - model.ndt, 1), shape), None
-    if model.ndt_range is not None:
-        nodes, weights = quadrature.along_first_axis(_NDT_NODES, time.dtype, time.ndim)
-        span = jnp.minimum(model.ndt_range, time)
-        time, weights = time - nodes * span, weights * time / jnp.maximum(model.ndt_range, time)
-
+    time = jnp.where(possible, rt - model.ndt, 1)
     # Most of what a neighbour changes is the pace, so that part is not left to interpolation.
     slower, faster = self.banks.paces[2::2], self.banks.paces[1::2]
     seconds = split.seconds * jnp.exp(place @ (slower - faster + place * (slower + faster)) / 2)
-    logs, share = self.banks.log_densities(split.drift, split.variance, response, time / seconds)
-    # The slope of the density itself sums to zero, so the result stays normalised, and its
-    # curvature is the information. A share of the neighbours bounds it where the anchor is rare.
-    low, high = logs[1::2], logs[2::2]
-    centre = jnp.logaddexp(logs[0] + math.log(0.8), jnp.logaddexp(low, high) + math.log(0.1))
-    slopes = (jnp.exp(high - centre) - jnp.exp(low - centre)) / 2
-    density = logs[0] - jnp.log(seconds)
-    if len(place):  # 1 + tanh(z) is 1 + z to second order, and stays positive
-        density = density + math.log(2) + jax.nn.log_sigmoid(2 * jnp.tensordot(place, slopes, 1))
-    if weights is not None:
-        density, slopes = log_weighted_sum(density, weights), slopes[:, _NDT_NODES // 2]
+    trials = _Trials(split.drift, split.variance, seconds, model.ndt_range, response, time)
+    each = zip(trials, (1, 0, 0, 0, len(model.space.response_shape), 0), strict=True)
+    ranks = [rank for part, rank in each if part is not None]
+    at_once = _AT_ONCE // len(self.banks.paces) // (1 if model.ndt_range is None else _NDT_NODES)
+    density, slopes, shares = map_slices(
+        functools.partial(_blended, self.banks, place), trials, ranks, shape, at_once
+    )
+    share = 1 / jnp.mean(1 / shares)
     # Whether a gradient reaches a still entry shows only after this function has returned, and a
     # NaN here would spread through any product with 0. So the slope there is absurd instead.
     unseen = self.frame.vector(split) @ (
@@ -281,6 +276,43 @@ def _read(
     return Reading(
         density * jnp.where(lost, jnp.nan, 1), share, self._strain(split, place), slopes, unreached
     )
+
+
+class _Trials(NamedTuple):
+    """What may differ from one trial to the next. `time` is that since the least `ndt`."""
+
+    drift: Array | None
+    variance: Array | None
+    seconds: Array
+    ndt_range: Array | None
+    response: Array
+    time: Array
+
+
+def _blended(
+    banks: Banks, place: Array, shape: tuple[int, ...], *parts: Any
+) -> tuple[Array, Float[Array, "pairs *batch"], Array]:
+    """The log density at a `place` among the banks, its slopes, and the effective share."""
+    drift, variance, seconds, ndt_range, response, time = _Trials(*parts)
+    time, weights = jnp.broadcast_to(time, shape), None
+    if ndt_range is not None:
+        nodes, weights = quadrature.along_first_axis(_NDT_NODES, time.dtype, time.ndim)
+        span = jnp.minimum(ndt_range, time)
+        time, weights = time - nodes * span, weights * time / jnp.maximum(ndt_range, time)
+    logs, share = banks.log_densities(drift, variance, response, time / seconds)
+    # The slope of the density itself sums to zero, so the result stays normalised, and its
+    # curvature is the information. A share of the neighbours bounds it where the anchor is rare.
+    sides = logs[0], logs[1::2], logs[2::2]
+    top = jax.lax.stop_gradient(functools.reduce(jnp.maximum, sides))
+    own, low, high = (jnp.exp(side - top) for side in sides)
+    slopes = (high - low) / (1.6 * own + 0.2 * (low + high))
+    density = logs[0] - jnp.log(seconds)
+    if len(place):  # 1 + tanh(z) is 1 + z to second order, and stays positive
+        lean = sum(along * slope for along, slope in zip(place, slopes, strict=True))
+        density = density + math.log(2) - log(1 + jnp.exp(jnp.minimum(-2 * lean, _STEEPEST)))
+    if weights is not None:
+        density, slopes = log_weighted_sum(density, weights), slopes[:, _NDT_NODES // 2]
+    return density, slopes, share
 
 
 class Prepared(NamedTuple):

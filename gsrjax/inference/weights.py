@@ -5,6 +5,7 @@ import math
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, Int
 
 from gsrjax.inference.draws import LONGEST
@@ -48,6 +49,12 @@ class Mixture(eqx.Module):
         return jax.nn.logsumexp(each(self.drifts), 0) - math.log(len(self.drifts))
 
 
+def counts(time: Float[np.ndarray, "banks draws"], counted: np.ndarray) -> dict[str, Array]:
+    """`Exits.count` and `Exits.lost` for the draws that are `counted`."""
+    lost = np.count_nonzero(counted & (time >= LONGEST), -1).astype(time.dtype)
+    return jax.device_put({"count": np.full_like(lost, np.count_nonzero(counted)), "lost": lost})
+
+
 class Exits(eqx.Module):
     """Every draw of a bank, or of several that are stacked."""
 
@@ -57,6 +64,10 @@ class Exits(eqx.Module):
     log_proposal: Float[Array, "*banks draws"]
     """Infinite for a draw that is left out, or is only padding."""
     dims: Float[Array, "*banks"]
+    count: Float[Array, "*banks"]
+    """Of the draws that are not left out. Counting them anew would take longer than weighing."""
+    lost: Float[Array, "*banks"]
+    """How many of those are unfinished."""
 
     @property
     def dim(self) -> int:
@@ -72,7 +83,6 @@ class Exits(eqx.Module):
         counted, ended = self.log_proposal < jnp.inf, self.time < LONGEST
         logs = jnp.where(ended, logs, -jnp.inf)
         top = jax.lax.stop_gradient(logs.max())
-        weights, lost = jnp.exp(logs - top), counted & ~ended
-        whole = counted.sum() * jnp.exp(jnp.minimum(-top, 30))
-        left = (whole - weights.sum()) / jnp.maximum(lost.sum(), 1)
-        return jnp.where(lost & (lost.sum() > FEW_LOST * counted.sum()), left, weights)
+        weights, whole = jnp.exp(logs - top), self.count * jnp.exp(jnp.minimum(-top, 30))
+        left = (whole - weights.sum()) / jnp.maximum(self.lost, 1)
+        return jnp.where(counted & ~ended & (self.lost > FEW_LOST * self.count), left, weights)

@@ -85,8 +85,13 @@ class _Marks(AbstractRow):
         marks = np.array(self.marks)
         if self.period is not None:
             marks = np.r_[marks[-1] - self.period, marks, marks[0] + self.period]
-        edges = jnp.asarray((marks[1:] + marks[:-1]) / 2, value.dtype)
-        passed = jnp.sum(wrapped(value, self.period)[..., None] > edges, -1, jnp.int32)
+        edges, value = (marks[1:] + marks[:-1]) / 2, wrapped(value, self.period)
+        step = (marks[-1] - marks[0]) / max(len(edges), 1)
+        if len(edges) and np.allclose(np.diff(marks), step, rtol=1e-5, atol=0):
+            passed = jnp.ceil((value - edges[0].item()) / step.item())
+            passed = jnp.clip(passed, 0, len(edges)).astype(jnp.int32)
+        else:
+            passed = jnp.searchsorted(jnp.asarray(edges, value.dtype), value).astype(jnp.int32)
         return passed if self.period is None else (passed - 1) % len(self.marks)
 
 

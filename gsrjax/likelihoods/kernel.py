@@ -19,6 +19,7 @@ from gsrjax import _checks
 from gsrjax.likelihoods.cells import AbstractRow, Cells, cells_of
 from gsrjax.spaces import AbstractSpace
 from gsrjax.special import splines
+from gsrjax.special.logspace import log
 
 _TIMES = 128
 _PASSES = 3
@@ -67,7 +68,7 @@ class Smoother(eqx.Module):
         mean = by_time @ times
         tightness = 1 / (mean * (by_time @ (1 / times)) - 1 + self.step**2)
         sizes = jnp.asarray(self.cells.sizes / self.cells.sizes.sum(), dtype)
-        start = jnp.exp(_log_start(self.log_times, mean, tightness)) * self.step
+        start = jnp.exp(_log_start(times, mean, tightness)) * self.step
         start = (sizes[:, None] * start).reshape(shape)
 
         prior = _PRIOR / self.draws
@@ -80,11 +81,10 @@ class Smoother(eqx.Module):
         return Estimate(self.cells, self.first, self.step, logs @ matrix.T, mean, tightness)
 
 
-def _log_start(log_time: Array, mean: Array, tightness: Array) -> Array:
+def _log_start(time: Array, mean: Array, tightness: Array) -> Array:
     """The log density of the log of an inverse Gaussian time."""
-    offset = log_time - jnp.log(mean)
-    spread = jnp.exp(offset) + jnp.exp(-offset) - 2
-    return (jnp.log(tightness / (2 * math.pi)) - offset - tightness * spread) / 2
+    spread = time / mean + mean / time - 2
+    return (jnp.log(tightness * mean / (2 * math.pi)) - log(time) - tightness * spread) / 2
 
 
 class Estimate(eqx.Module):
@@ -101,20 +101,20 @@ class Estimate(eqx.Module):
         """The log probability of each cell, in one step of the grid around each of these times."""
         ratio = splines.evaluate(self.coefficients.T, [self._position(log_times)]).T
         sizes = jnp.log(self.step * jnp.asarray(self.cells.sizes, self.step.dtype))
-        return ratio + sizes[:, None] + _log_start(log_times, self.mean, self.tightness)
+        return ratio + sizes[:, None] + _log_start(jnp.exp(log_times), self.mean, self.tightness)
 
     def _position(self, log_time: Array) -> Array:
         return jnp.clip((log_time - self.first) / (self.step * (_TIMES - 1)), 0, 1)
 
     def log_density(self, response: Array, time: Array) -> Array:
         """At valid responses, and times that are positive and finite."""
-        log_time = jnp.log(time)
+        log_time = log(time)
         position = self._position(log_time)
         ratio = sum(
             weight * splines.evaluate(self.coefficients, [position], [cell])
             for cell, weight in self.cells.stencil(response)
         )
-        return ratio + _log_start(log_time, self.mean, self.tightness) - log_time
+        return ratio + _log_start(time, self.mean, self.tightness) - log_time
 
 
 def _gaussian(offsets: ArrayLike, width: Array) -> Array:
