@@ -80,12 +80,14 @@ def map_slices(
     ranks: Any,
     shape: tuple[int, ...],
     at_once: int,
+    keeps: bool = True,
 ) -> Any:
     """``function(shape, *arguments)``, on slices of about `at_once` trials if there are many more.
 
     `function` takes a whole batch, and treats each trial by itself. For each leaf of `arguments`,
     `ranks` has the number of its own trailing axes; a result's own axes come first. Work on what
-    the slices share, such as building a table, is done once.
+    the slices share, such as building a table, is done once. Unless it `keeps`, a gradient works
+    out again even what is `kept`.
     """
     at_once = at_once * _WIDER if _devices.accelerated() else at_once
     total, size = math.prod(shape), max(shape, default=1)
@@ -117,10 +119,11 @@ def map_slices(
         return jax.tree.map(trials_first, function(own, *merged))
 
     pieces = [_split(jnp.moveaxis(leaves[i], axes[i], 0), count) for i in axes]
-    rest = _after_shared_work(one, [piece[0] for piece in pieces])
+    first = [piece[0] for piece in pieces]
+    rest = _repeated(_after_shared_work(one, first), keeps)
     # XLA gives one core to whatever it fuses with writing a result out, so each waits a turn.
-    blank = jax.tree.map(jnp.zeros_like, jax.eval_shape(rest, [piece[0] for piece in pieces]))
-    last, others = jax.lax.scan(lambda last, own: (_repeated(rest)(own), last), blank, pieces)
+    blank = jax.tree.map(jnp.zeros_like, jax.eval_shape(rest, first))
+    last, others = jax.lax.scan(lambda last, own: (rest(own), last), blank, pieces)
     return jax.tree.map(joined, others, last)
 
 
@@ -129,9 +132,9 @@ def kept(results: Any) -> Any:
     return jax.tree.map(lambda result: checkpoint_name(result, _KEPT), results)
 
 
-def _repeated(body: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    """`body`, which the gradient works out again, but for what is `kept`."""
-    policy = jax.checkpoint_policies.save_only_these_names(_KEPT)
+def _repeated(body: Callable[[Any], Any], keeps: bool = True) -> Callable[[Any], Any]:
+    """`body`, which the gradient works out again, but for what is `kept` if it `keeps`."""
+    policy = jax.checkpoint_policies.save_only_these_names(_KEPT) if keeps else None
     return jax.checkpoint(body, prevent_cse=False, policy=policy)
 
 

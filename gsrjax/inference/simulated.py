@@ -48,6 +48,7 @@ _NDT_NODES = 16
 _ABSURD = 1e20
 _STEEPEST = 80.0  # an exponent that single precision still holds
 _AT_ONCE = 2**15  # look-ups, over all the banks; with many more, every call faults in fresh memory
+_MOST_KEPT = 2**20  # look-ups whose slopes a gradient stores, when drifts differ by trial
 
 
 class Reading(NamedTuple):
@@ -260,10 +261,10 @@ def _read(
     trials = _Trials(split.drift, split.variance, seconds, model.ndt_range, response, time)
     each = zip(trials, (1, 0, 0, 0, len(model.space.response_shape), 0), strict=True)
     ranks = [rank for part, rank in each if part is not None]
-    at_once = _AT_ONCE // len(self.banks.paces) // (1 if model.ndt_range is None else _NDT_NODES)
-    density, slopes, shares = map_slices(
-        functools.partial(_blended, self.banks, place), trials, ranks, shape, at_once
-    )
+    look_ups = len(self.banks.paces) * (1 if model.ndt_range is None else _NDT_NODES)
+    at_once, keeps = _AT_ONCE // look_ups, look_ups * math.prod(shape) <= _MOST_KEPT
+    blended = functools.partial(_blended, self.banks, place)
+    density, slopes, shares = map_slices(blended, trials, ranks, shape, at_once, keeps)
     share = 1 / jnp.mean(1 / shares)
     # Whether a gradient reaches a still entry shows only after this function has returned, and a
     # NaN here would spread through any product with 0. So the slope there is absurd instead.
