@@ -53,7 +53,9 @@ def ratio(ours, theirs):
 
 def machine():
     cores, device = os.cpu_count(), jax.devices()[0].device_kind
-    return f"{platform.machine()}, {cores} cores, JAX {jax.__version__} on {device}"
+    vectors = np.show_config("dicts")["SIMD Extensions"].get("found", [])[-1:]
+    processor = " with ".join([platform.machine(), *vectors])
+    return f"{processor}, {cores} cores, JAX {jax.__version__} on {device}"
 
 
 def header():
