@@ -140,6 +140,12 @@ def test_a_response_falls_to_the_nearest_accumulator(marks, period):
     np.testing.assert_array_equal(cells.nearest(jnp.asarray(values)), np.abs(apart).argmin(1))
 
 
+def test_a_response_midway_falls_to_the_lower_accumulator():
+    marks = np.arange(0, 701, 14.0)
+    nearest = jax.jit(cells_of(spaces.accumulators(marks, 60.0)).nearest)
+    np.testing.assert_array_equal(nearest(marks[:-1] + 7), np.arange(50))
+
+
 def test_a_sharp_peak_over_a_flat_floor_is_not_blurred():
     locations, shares = np.arange(20.0), np.full(20, 0.005)
     shares[9:12] += [0.11, 0.68, 0.11]

@@ -4,6 +4,7 @@ import functools
 import random
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import oracles
 import pandas as pd
@@ -148,3 +149,10 @@ def test_gradients_of_projected_and_wrapped_densities_match_differences(x64):
         expected = oracles.differences(lambda v, pick=pick: with_gradient(v, pick)[0], values)
         assert np.all(np.abs(expected[:4]) > 1e-3)
         np.testing.assert_allclose(with_gradient(values, pick)[1], expected, rtol=1e-5, atol=1e-7)
+
+
+def test_the_installed_jax_sums_products_of_many_rows(x64):
+    """JAX 0.10.2 did not, past 16,384 rows, and so is not allowed."""
+    rows = np.random.default_rng(0).normal(size=(16_385, 3))
+    squares = jax.jit(jax.vmap(lambda row: jnp.sum((jnp.eye(3) @ row) ** 2)))(rows)
+    np.testing.assert_allclose(squares, (rows**2).sum(1), rtol=1e-12)

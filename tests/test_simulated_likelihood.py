@@ -211,7 +211,6 @@ def test_a_pair_of_banks_gives_the_gradient_in_a_start():
     assert move < 0.5
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("per_trial", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_many_trials_read_as_few_do_in_bounded_memory(x64, per_trial):
     def build(p, gain=1.0):
@@ -240,6 +239,7 @@ def test_many_trials_read_as_few_do_in_bounded_memory(x64, per_trial):
     assert used.temp_size_in_bytes < 3 * 16 * 8 * 4e6 / 2  # half an array of every bank and node
 
 
+@pytest.mark.slow
 def test_the_gradient_in_an_angle_is_that_of_fresh_simulations():
     def build(degrees):
         angles = jnp.radians(jnp.array([0.0, degrees, 230.0]))

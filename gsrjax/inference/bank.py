@@ -35,10 +35,10 @@ class Banks(eqx.Module):
 
     def log_densities(
         self, drift: Array | None, variance: Array | None, response: Array, time: Array
-    ) -> tuple[Float[Array, "banks *batch"], Float[Array, ""]]:
-        """Each bank's log density at this drift, and the effective share of the draws."""
+    ) -> tuple[Float[Array, "banks *batch"], Float[Array, " banks"]]:
+        """Each bank's log density at this drift, and the effective share of its draws."""
         if drift is None:
-            return _read(self.plain, response, time), jnp.ones((), time.dtype)
+            return _read(self.plain, response, time), jnp.ones(len(self.paces), time.dtype)
 
         def shared(bank: tuple[Exits, Array | None]) -> tuple[kernel.Estimate, Array]:
             exits, projection = bank
@@ -61,7 +61,7 @@ class Banks(eqx.Module):
         else:
             estimates, shares = jax.lax.map(shared, (self.every, self.projection))
             logs = _read(estimates, response, time)
-        return logs, jax.lax.stop_gradient(shares.min())
+        return logs, jax.lax.stop_gradient(shares)
 
 
 def _read(estimates: kernel.Estimate | None, response: Array, time: Array) -> Array:

@@ -265,7 +265,7 @@ def _read(
     at_once, keeps = _AT_ONCE // look_ups, look_ups * math.prod(shape) <= _MOST_KEPT
     blended = functools.partial(_blended, self.banks, place)
     density, slopes, shares = map_slices(blended, trials, ranks, shape, at_once, keeps)
-    share = 1 / jnp.mean(1 / shares)
+    share = jnp.min(1 / jnp.mean(1 / shares, tuple(range(1, shares.ndim))))
     # Whether a gradient reaches a still entry shows only after this function has returned, and a
     # NaN here would spread through any product with 0. So the slope there is absurd instead.
     unseen = self.frame.vector(split) @ (
@@ -292,15 +292,15 @@ class _Trials(NamedTuple):
 
 def _blended(
     banks: Banks, place: Array, shape: tuple[int, ...], *parts: Any
-) -> tuple[Array, Float[Array, "pairs *batch"], Array]:
-    """The log density at a `place` among the banks, its slopes, and the effective share."""
+) -> tuple[Array, Float[Array, "pairs *batch"], Float[Array, "banks *#batch"]]:
+    """The log density at a `place` among the banks, its slopes, and the effective shares."""
     drift, variance, seconds, ndt_range, response, time = _Trials(*parts)
     time, weights = jnp.broadcast_to(time, shape), None
     if ndt_range is not None:
         nodes, weights = quadrature.along_first_axis(_NDT_NODES, time.dtype, time.ndim)
         span = jnp.minimum(ndt_range, time)
         time, weights = time - nodes * span, weights * time / jnp.maximum(ndt_range, time)
-    logs, share = banks.log_densities(drift, variance, response, time / seconds)
+    logs, shares = banks.log_densities(drift, variance, response, time / seconds)
     # The slope of the density itself sums to zero, so the result stays normalised, and its
     # curvature is the information. A share of the neighbours bounds it where the anchor is rare.
     sides = logs[0], logs[1::2], logs[2::2]
@@ -313,7 +313,7 @@ def _blended(
         density = density + math.log(2) - log(1 + jnp.exp(jnp.minimum(-2 * lean, _STEEPEST)))
     if weights is not None:
         density, slopes = log_weighted_sum(density, weights), slopes[:, _NDT_NODES // 2]
-    return density, slopes, share
+    return density, slopes, shares.reshape(-1, *[1] * len(shape))
 
 
 class Prepared(NamedTuple):

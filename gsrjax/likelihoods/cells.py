@@ -88,7 +88,8 @@ class _Marks(AbstractRow):
         edges, value = (marks[1:] + marks[:-1]) / 2, wrapped(value, self.period)
         step = (marks[-1] - marks[0]) / max(len(edges), 1)
         if len(edges) and np.allclose(np.diff(marks), step, rtol=1e-5, atol=0):
-            passed = jnp.ceil((value - edges[0].item()) / step.item())
+            under = 1 - 4 * jnp.finfo(value.dtype).eps  # so that midway goes to the lower mark
+            passed = jnp.ceil((value - edges[0].item()) * float(under / step))
             passed = jnp.clip(passed, 0, len(edges)).astype(jnp.int32)
         else:
             passed = jnp.searchsorted(jnp.asarray(edges, value.dtype), value).astype(jnp.int32)

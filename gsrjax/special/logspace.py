@@ -61,8 +61,10 @@ def log_sum(logs: Sequence[Array]) -> Array:
 def _log_sum_jvp(primals: tuple[Any], tangents: tuple[Any]) -> tuple[Array, Array]:
     total = log_sum(*primals)
     level = jnp.where(total == -jnp.inf, 0, total)
-    pairs = zip(*primals, *tangents, strict=True)
-    return total, jnp.asarray(sum(jnp.exp(term - level) * change for term, change in pairs))
+    shares = [jnp.exp(term - level) for term in primals[0]]
+    whole = jnp.where(total == -jnp.inf, 1, sum(shares))  # 1, but for the rounding of `total`
+    pairs = zip(shares, *tangents, strict=True)
+    return total, jnp.asarray(sum(share / whole * change for share, change in pairs))
 
 
 def log_complement(log_probability: Array) -> Array:

@@ -48,7 +48,7 @@ def evaluate(
     if share and len(positions) > 1 and positions[0].ndim == 0 and not rows:
         return evaluate(evaluate(table, positions[:1]), positions[1:])
     rank = len(rows) + len(positions)
-    flat, kept = table.reshape(-1, *table.shape[rank:]), (1,) * (table.ndim - rank)
+    flat, kept = jax.lax.collapse(table, 0, rank), (1,) * (table.ndim - rank)
 
     def blend(axis: int, index: Array | int) -> Array:
         if axis == rank:  # XLA gathers by one index much sooner than by several
