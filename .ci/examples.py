@@ -11,6 +11,9 @@ import warnings
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+lazy import nbclient
+lazy import nbformat
+
 ROOT = Path(__file__).resolve().parents[1]
 FENCE = re.compile(r"^( *)```([^\n]*)\n(.*?)^\1```$", re.DOTALL | re.MULTILINE)
 NOT_RUN = ("text", "csv", "json", "math", "pycon", "sh tests")  # .ci/run runs the last itself
@@ -34,9 +37,6 @@ def run_page(page: Path) -> None:
 
 
 def run_notebook(path: Path) -> None:
-    import nbclient
-    import nbformat
-
     nbclient.execute(nbformat.read(path, as_version=4), cwd=str(path.parent), timeout=1200)
 
 

@@ -58,12 +58,16 @@ def model(table):
 
 
 if __name__ == "__main__":
-    numpyro.set_host_device_count(os.cpu_count())
+    numpyro.set_host_device_count(os.process_cpu_count())
     numpyro.enable_x64()
     table, (calls, warmup, kept) = pd.read_csv(sys.argv[1]), map(int, sys.argv[2:])
     kernel, times = NUTS(lambda: model(table)), []
     mcmc = MCMC(
-        kernel, num_warmup=warmup, num_samples=kept, num_chains=os.cpu_count(), progress_bar=False
+        kernel,
+        num_warmup=warmup,
+        num_samples=kept,
+        num_chains=os.process_cpu_count(),
+        progress_bar=False,
     )
     for _ in range(calls):
         start = time.perf_counter()

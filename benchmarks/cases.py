@@ -10,6 +10,8 @@ import numpy as np
 import published
 import reference
 from scipy import special
+lazy import cssm
+lazy import jeam as library
 
 import gsrjax as gj
 from gsrjax.presets import RULES
@@ -59,9 +61,7 @@ def centred(p, exits, rt):
 
 @functools.cache
 def peer(name, *shape):
-    import jeam
-
-    return getattr(jeam, f"{name}DiffusionModel")(*shape)
+    return getattr(library, f"{name}DiffusionModel")(*shape)
 
 
 def jeam(p, name="Circular", dim=2, shape="fixed", step=0.01):
@@ -289,8 +289,6 @@ def race(rule, more, exact=None):
 
 
 def ssm_race(p):
-    import cssm
-
     given = {"v": rates(p), "b": [p["threshold"]], "A": [0], "t": [p["ndt"]], "s": np.ones(4)}
     rows = {name: np.array([value], np.float32) for name, value in given.items()}
     return lambda rng, count: cssm.racing_diffusion_model(

@@ -17,6 +17,7 @@ import jax
 import numba
 import numpy as np
 from published import euler_scdm
+lazy import cssm
 
 import gsrjax as gj
 
@@ -66,7 +67,6 @@ def euler_race(rng, drift, threshold, step, count):
 
 def ssm_race(drift):
     """The package's race with no reflecting floor."""
-    import cssm
 
     def row(*values):
         return np.array([values], np.float32)

@@ -52,7 +52,7 @@ def ratio(ours, theirs):
 
 
 def machine():
-    cores, device = os.cpu_count(), jax.devices()[0].device_kind
+    cores, device = os.process_cpu_count(), jax.devices()[0].device_kind
     vectors = np.show_config("dicts")["SIMD Extensions"].get("found", [])[-1:]
     processor = " with ".join([platform.machine(), *vectors])
     return f"{processor}, {cores} cores, JAX {jax.__version__} on {device}"

@@ -2,14 +2,13 @@
 
 import numbers
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-_T = TypeVar("_T")
 _DOMAINS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "finite": np.isfinite,
     "positive and finite": lambda x: np.isfinite(x) & (x > 0),
@@ -42,7 +41,7 @@ def host_view(value: Any) -> np.ndarray | None:
     return np.asarray(value, jax.dtypes.canonicalize_dtype(value.dtype))
 
 
-def require(name: str, value: _T, domain: str, test: Callable[..., Any]) -> _T:
+def require[T](name: str, value: T, domain: str, test: Callable[..., Any]) -> T:
     """Return `value`, or raise if it is concrete and fails `test` anywhere."""
     if not is_traced(value):
         concrete = np.asarray(value)
@@ -91,7 +90,7 @@ def constant(name: str, value: Any, *, above: float = -np.inf) -> float:
     """One number that describes the task, such as a period, and is never fitted."""
     try:
         number = float(value)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise TypeError(f"{name} must be one fixed number; got {value!r}.") from None
     if not above < number < np.inf:
         limit = f" and above {above:g}" if np.isfinite(above) else ""

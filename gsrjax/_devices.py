@@ -8,16 +8,16 @@ import contextvars
 import hashlib
 import io
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import numpy as np
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
+lazy from jax.experimental.multihost_utils import process_allgather
 
 AXIS = "gsrjax_devices"
 SPLIT, WHOLE = PartitionSpec(AXIS), PartitionSpec()
 Arrays = Sequence[np.ndarray]
-_Piece = TypeVar("_Piece")
 _alone = contextvars.ContextVar("alone", default=False)
 
 
@@ -68,9 +68,9 @@ def processes() -> int:
     return 1 if _alone.get() else jax.process_count()
 
 
-def divided(
-    work: Callable[[Sequence[_Piece]], Sequence[Arrays]],
-    pieces: Sequence[_Piece],
+def divided[Piece](
+    work: Callable[[Sequence[Piece]], Sequence[Arrays]],
+    pieces: Sequence[Piece],
     inputs: Iterable[Any],
 ) -> list[Arrays]:
     """``work(pieces)``, of which each process does a share. All get every piece's arrays.
@@ -123,8 +123,6 @@ def _gathered(work: Callable[[], Sequence[Arrays]]) -> list[list[Arrays]]:
 
 def _exchanged(message: bytes) -> list[bytes]:
     """Every process's message, in order."""
-    from jax.experimental.multihost_utils import process_allgather
-
     lengths = process_allgather(np.array(len(message), np.uint32)).tolist()
     room = 1 << max(*lengths, 1024).bit_length()  # each new size compiles
     rows = process_allgather(np.frombuffer(message.ljust(room), np.uint8))

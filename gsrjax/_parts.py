@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 import equinox as eqx
 import jax
@@ -10,8 +10,6 @@ import jax.numpy as jnp
 from jaxtyping import Array, Int
 
 from gsrjax import _checks
-
-Tree = TypeVar("Tree")
 
 
 class AbstractPart(eqx.Module):
@@ -76,19 +74,19 @@ def of_trials(leaf: Array, rank: int, shape: tuple[int, ...], trial: Int[Array, 
     return rows.at[index].get(mode="clip")
 
 
-def on_lanes(part: Tree, shape: tuple[int, ...], trial: Int[Array, " lanes"]) -> Tree:
+def on_lanes[Tree](part: Tree, shape: tuple[int, ...], trial: Int[Array, " lanes"]) -> Tree:
     """`part` on some trials, with those along the *last* axis of every parameter."""
     return _map_parameters(
         lambda _, leaf, rank: jnp.moveaxis(of_trials(leaf, rank, shape, trial), 0, -1), part
     )
 
 
-def lanes_first(part: Tree) -> Tree:
+def lanes_first[Tree](part: Tree) -> Tree:
     """A part from `on_lanes`, with its lanes as an ordinary batch axis."""
     return jax.tree.map(lambda leaf: jnp.moveaxis(leaf, -1, 0), part)
 
 
-def replace(part: Tree, **fields: Any) -> Tree:
+def replace[Tree](part: Tree, **fields: Any) -> Tree:
     """A copy of `part` with other values in some fields, and no checks."""
     return eqx.tree_at(
         lambda tree: [getattr(tree, name) for name in fields],

@@ -99,7 +99,7 @@ def _name(*parts: Any) -> str | None:
     pickler.fast = True  # equal strings then give equal bytes, whether shared or not
     try:
         pickler.dump((parts, _code()))
-    except (pickle.PicklingError, AttributeError, TypeError, ValueError, OSError):
+    except pickle.PicklingError, AttributeError, TypeError, ValueError, OSError:
         return None
     return hashlib.sha256(buffer.getvalue()).hexdigest()
 
@@ -130,7 +130,7 @@ def _written(path: Path, function: Any, form: Any, arguments: tuple[Any, ...]) -
     function.trace(form, *arguments)  # the model's own errors come from here
     try:
         content = jax.export.export(function)(form, *arguments).serialize()
-    except (ValueError, NotImplementedError):
+    except ValueError, NotImplementedError:
         return None
     scratch = path.with_name(f"unfinished-{uuid.uuid4().hex}-cache")
     with contextlib.suppress(OSError):

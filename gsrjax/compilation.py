@@ -19,6 +19,9 @@ from typing import Any
 
 import jax
 import numpy as np
+lazy import platformdirs
+lazy from jax.experimental.compilation_cache import compilation_cache
+lazy from tqdm import tqdm
 
 from gsrjax import _traces
 
@@ -41,9 +44,6 @@ def keep_compilations() -> Path | None:
     Path or None
         The folder, if programs are being kept.
     """
-    import platformdirs
-    from jax.experimental.compilation_cache import compilation_cache
-
     settings = jax.config.values
     if not settings["jax_enable_compilation_cache"]:
         return None
@@ -124,8 +124,6 @@ def announced(shown: bool) -> Iterator[None]:
     if not shown or not _announcing.acquire(blocking=False):
         yield
         return
-    from tqdm import tqdm
-
     stages: list[float] = []  # when each one that is under way began
     over = threading.Event()
 

@@ -98,7 +98,7 @@ class Model(AbstractModel):
         fits = (name for name, applies in methods.items() if applies(self.dynamics, self.boundary))
         return next(fits, "stepping") if self.stepping is None else "stepping"
 
-    def with_stepping(self, step: float | None = None, max_time: float | None = None) -> "Model":
+    def with_stepping(self, step: float | None = None, max_time: float | None = None) -> Model:
         """The same model, sampled by stepping even if it has exact draws.
 
         Parameters

@@ -112,7 +112,7 @@ def test_whitening_is_exact_for_quadratic_likelihoods(prior_fit, x64):
     hierarchy, random = prior_fit[1].layout.hierarchy, np.random.default_rng(2)
     points, roots = random.normal(size=(3, 40, 6)), random.normal(size=(3, 6, 4))
     curvatures, slopes = roots @ roots.mT, random.normal(size=(3, 6))
-    found = map(whitening.quadratic, points, slopes[:, None] - points @ curvatures)
+    found = map(whitening.quadratic, points, slopes[:, None] - points @ curvatures, strict=True)
     white = whitening.Whitening(hierarchy, list(found))
 
     @jax.jit

@@ -152,7 +152,7 @@ def test_gradients_of_projected_and_wrapped_densities_match_differences(x64):
 
 
 def test_the_installed_jax_sums_products_of_many_rows(x64):
-    """JAX 0.10.2 did not, past 16,384 rows, and so is not allowed."""
+    """JAX 0.10.2 did not, past 16,384 rows."""
     rows = np.random.default_rng(0).normal(size=(16_385, 3))
     squares = jax.jit(jax.vmap(lambda row: jnp.sum((jnp.eye(3) @ row) ** 2)))(rows)
     np.testing.assert_allclose(squares, (rows**2).sum(1), rtol=1e-12)

@@ -52,7 +52,7 @@ class AcceptReject(AbstractRule):
         self.reject = None if reject is None else _checks.positive("reject", reject)
         self.scale, self.reject_scale = checked_scale(scale), checked_scale(reject_scale)
 
-    def surface(self, space: AbstractSpace) -> "_Places":
+    def surface(self, space: AbstractSpace) -> _Places:
         assert isinstance(space, FiniteSet | Orders)
         scale = self.scale if self.reject_scale is None else self.reject_scale
         lower = (self.threshold if self.reject is None else self.reject)[..., None]

@@ -20,7 +20,7 @@ class AbstractBoundary(AbstractPart):
         """Raise, naming the parts, if the rule makes no sense with them."""
 
     @abc.abstractmethod
-    def surface(self, space: AbstractSpace) -> "AbstractSurface":
+    def surface(self, space: AbstractSpace) -> AbstractSurface:
         """Where the rule stops a trial, given the alternatives."""
 
 

@@ -1,7 +1,7 @@
 """The command line, a thin shell over the Python calls.
 
 A command is a module named in `COMMANDS`. Its docstring is its help, and it has an `EXAMPLE`,
-``add_arguments(parser)`` and ``run(arguments)``. It imports what is slow inside `run`.
+``add_arguments(parser)`` and ``run(arguments)``. It imports what is slow lazily.
 """
 
 import argparse

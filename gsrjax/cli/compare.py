@@ -6,6 +6,9 @@ from typing import Any
 
 from gsrjax.cli import outputs
 from gsrjax.study.errors import InputError
+lazy from gsrjax.report.files import write_report
+lazy from gsrjax.study.comparison import compare
+lazy from gsrjax.study.saving import FILE_NAME, load
 
 EXAMPLE = "  gsrjax compare results-cdm results-gsr --out comparison"
 
@@ -18,10 +21,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: dict[str, Any]) -> None:
-    from gsrjax.report.files import write_report
-    from gsrjax.study.comparison import compare
-    from gsrjax.study.saving import FILE_NAME, load
-
     out = arguments["out"] and outputs.folder(arguments["out"])
     fits = {str(path): load(path) for path in arguments["fits"]}
     if len(fits) < 2:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from gsrjax.cli import outputs
+lazy from gsrjax import demo
 
 EXAMPLE = "  gsrjax demo --out gsrjax-demo"
 
@@ -14,6 +15,4 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: dict[str, Any]) -> None:
-    from gsrjax import demo
-
     print(f"\nWrote the tables and {demo.run(outputs.folder(arguments['out']))}")

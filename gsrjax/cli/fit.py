@@ -8,6 +8,8 @@ from typing import Any
 from gsrjax import compilation
 from gsrjax.cli import model_options, outputs
 from gsrjax.study.options import METHODS
+lazy from gsrjax.report.files import write_report
+lazy from gsrjax.study.fitting import fit
 
 EXAMPLE = """\
   gsrjax fit trials.csv --model gsr --response answer --rt rt --period 360 \\
@@ -48,13 +50,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: dict[str, Any]) -> None:
-    from gsrjax.study.fitting import fit
-
     file, out = arguments.pop("file"), outputs.folder(arguments.pop("out"))
     arguments["priors"] = model_options.once_each(arguments["priors"] or [], "--prior") or None
     with compilation.meanwhile(lambda: importlib.import_module("matplotlib.figure")):
         result = fit(file, **model_options.keywords(arguments))
         print(result, flush=True)
-    from gsrjax.report.files import write_report
-
     print(f"\nWrote the tables and {write_report(result, out)}")

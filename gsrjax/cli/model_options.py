@@ -9,6 +9,7 @@ from gsrjax.spaces.measured import KINDS
 from gsrjax.spaces.scaling import METHODS
 from gsrjax.study.errors import InputError
 from gsrjax.study.options import MODELS
+lazy from gsrjax.study.matrices import space_from_file
 
 
 def assignment(text: str) -> tuple[str, str]:
@@ -96,8 +97,6 @@ def once_each(pairs: list[tuple[str, str]], option: str) -> dict[str, str]:
 
 def keywords(arguments: dict[str, Any]) -> dict[str, Any]:
     """The parsed `arguments` as keywords of the Python call. Those not given are left out."""
-    from gsrjax.study.matrices import space_from_file
-
     options = {name: value for name, value in arguments.items() if value is not None}
     for name, value in options.pop("where", []):
         options.setdefault("where", {}).setdefault(name, []).append(value)

@@ -6,6 +6,8 @@ from typing import Any
 
 from gsrjax.cli import model_options, outputs
 from gsrjax.study.errors import InputError
+lazy from gsrjax.study.simulating import simulate
+lazy from gsrjax.study.writing import csv_text, replace_files
 
 EXAMPLE = """\
   gsrjax simulate --trials 1000 --model gsr --period 360 --target hue --source distractor \\
@@ -34,9 +36,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: dict[str, Any]) -> None:
-    from gsrjax.study.simulating import simulate
-    from gsrjax.study.writing import csv_text, replace_files
-
     design, count = arguments.pop("design"), arguments.pop("trials")
     out = outputs.csv_file(arguments.pop("out"))
     inputs = [path.expanduser() for path in (design, arguments["matrix"]) if path]

@@ -37,7 +37,7 @@ class Draws(NamedTuple):
     projection: Any = None
     """For the SCDM, the map from its accumulators' drifts to the bank's own basis."""
 
-    def subset(self, kept: np.ndarray) -> "Draws":
+    def subset(self, kept: np.ndarray) -> Draws:
         moved = None if self.moved is None else self.moved[kept]
         return self._replace(cell=self.cell[kept], time=self.time[kept], moved=moved)
 
@@ -67,7 +67,7 @@ def draw(key: PRNGKeyArray, model: Model, size: int) -> tuple[np.ndarray, np.nda
             return jax.device_get(_chunk(single, key, np.uint32(index), cells, shape))
 
     # One loop cannot keep several cores busy, so chunks share them once the first has compiled.
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, 16)) as pool:
+    with ThreadPoolExecutor(min(os.process_cpu_count() or 1, 16)) as pool:
         parts = [chunk(0), *pool.map(chunk, range(1, chunks))]
     cell, time, state = map(np.concatenate, zip(*parts, strict=True))
     if np.isfinite(time).mean() < 0.01:

@@ -119,7 +119,7 @@ class TypicalExits(eqx.Module):
         ratio, share = ratio - self.totals(drift, variance), 1 / jnp.mean(1 / shares)
         return self.own.log_density(response, time) + ratio, share
 
-    def normalised(self, log_times: Array, drifts: Array, variance: Array) -> "TypicalExits":
+    def normalised(self, log_times: Array, drifts: Array, variance: Array) -> TypicalExits:
         """With `totals` at these drifts, summed over the kernel estimate's grid of `log_times`."""
         shares, (nodes, blend) = self.own.log_shares(log_times), self._blend(log_times)
         count, dtype = len(self.picked.log_times), blend.dtype

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Generator, Sequence
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
+lazy import optax
 
 from gsrjax import _traces
 
@@ -33,8 +34,7 @@ class Request(NamedTuple):
     max_steps: int
 
 
-_Result = TypeVar("_Result")
-Search = Generator[Request, list[Point], _Result]
+type Search[Result] = Generator[Request, list[Point], Result]
 """Yields requests, and is sent the point where each descent ended."""
 
 
@@ -52,8 +52,6 @@ def minimize(loss: Callable[[Vector], Array], start: Vector, max_steps: Array) -
     The loss is compiled once, inside the line search: a first step of length zero evaluates
     the start. Where it is not finite it counts as infinite, and the search steps back.
     """
-    import optax  # which a kept trace does without
-
     curvature = optax.scale_by_lbfgs(memory_size=20)
     search = optax.scale_by_zoom_linesearch(20, tol=_SLACK, initial_guess_strategy="one")
 
@@ -117,7 +115,7 @@ def descent(problem: Any) -> Callable[[np.ndarray, int], Point]:
     return descend
 
 
-def answered(search: Search[_Result], descend: Callable[[np.ndarray, int], Point]) -> _Result:
+def answered[Result](search: Search[Result], descend: Callable[[np.ndarray, int], Point]) -> Result:
     """The result of `search`, with its descents made one after another."""
     try:
         starts, max_steps = next(search)

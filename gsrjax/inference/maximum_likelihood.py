@@ -154,7 +154,7 @@ def _in_threads(work: Callable[[int], Any], count: int) -> list[Any]:
         with jax.enable_x64(True):  # the setting belongs to each thread
             return work(index)
 
-    workers = max(min(os.cpu_count() or 1, 16), jax.local_device_count())
+    workers = max(min(os.process_cpu_count() or 1, 16), jax.local_device_count())
     pool = ThreadPoolExecutor(min(count, workers))
     try:
         return list(pool.map(run, range(count)))

@@ -74,7 +74,7 @@ class Block(eqx.Module):
         own = vector[self.span]
         return own.reshape(self.shape) if self.design is None else self.design @ own
 
-    def in_basis(self, basis: np.ndarray) -> "Block":
+    def in_basis(self, basis: np.ndarray) -> Block:
         """The same block, with its part of the vector in another basis of the same span."""
         design = (
             self.design if self.design is None else self.design @ np.linalg.pinv(self.basis) @ basis

@@ -72,22 +72,22 @@ class Problem(eqx.Module):
     def start(self) -> np.ndarray:
         return self.vector(lambda block: block.start)
 
-    def sample(self, count: int, seed: int) -> "Problem":
+    def sample(self, count: int, seed: int) -> Problem:
         """The same problem on `count` random trials. The fastest is one, since it bounds ndt."""
         rows = np.random.default_rng(seed).choice(self.trials, count, replace=False)
         rows = np.sort(np.append(rows[1:], self.rt.argmin()))
         trials = {name: getattr(self, name)[rows] for name in ("response", "rt", "real")}
         return dataclasses.replace(self._at(rows), **trials)
 
-    def of_trial(self, row: Any) -> "Problem":
+    def of_trial(self, row: Any) -> Problem:
         """The same trials, all with the model of the one in `row`."""
         return dataclasses.replace(self._at(row), covariates=())
 
-    def _of_group(self, group: tuple[Any, ...]) -> "Problem":
+    def _of_group(self, group: tuple[Any, ...]) -> Problem:
         leader, response, rt, real = group
         return dataclasses.replace(self.of_trial(leader), response=response, rt=rt, real=real)
 
-    def _at(self, rows: Any) -> "Problem":
+    def _at(self, rows: Any) -> Problem:
         return dataclasses.replace(
             self,
             blocks={

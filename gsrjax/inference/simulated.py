@@ -137,7 +137,7 @@ class SimulatedLikelihood(eqx.Module):
         *,
         around: Sequence[Pair] | None = None,
         per_trial: bool | None = None,
-        _prepared: "Prepared | None" = None,
+        _prepared: "Prepared | None" = None,  # Equinox reads these as the class is made
     ) -> None:
         if _prepared is None:
             pairs = default_pairs(checked_anchor(model)) if around is None else around

@@ -58,7 +58,7 @@ class Smoother(eqx.Module):
                 table = jnp.moveaxis(jnp.tensordot(kernel, table, (1, axis)), 0, axis)
         return table
 
-    def estimate(self, bins: Int[Array, " draws"], weights: Float[Array, " draws"]) -> "Estimate":
+    def estimate(self, bins: Int[Array, " draws"], weights: Float[Array, " draws"]) -> Estimate:
         """The density of the weighted draws in these `bins`; smooth in the weights."""
         shape, dtype = (*self.cells.shape, _TIMES), weights.dtype
         counts = jnp.zeros(math.prod(shape) + 1, dtype).at[bins].add(weights, mode="drop")

@@ -48,7 +48,7 @@ class Arcs(NamedTuple):
     sin: Float[Array, "*nodes rays"] | float
 
     @classmethod
-    def to(cls, exits: Float[Array, "dim rays"]) -> "Arcs":
+    def to(cls, exits: Float[Array, "dim rays"]) -> Arcs:
         """Any exits at all."""
         return cls(jnp.zeros_like(exits[:, 0]), exits, 0.0, 1.0)
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
+lazy from scipy.interpolate import make_interp_spline
 
 from gsrjax.special import splines
 from gsrjax.special.exponential import exp
@@ -45,10 +46,8 @@ def line(periodic: bool, count: int, cells: int = 6) -> Line:
         waves = np.exp(2j * np.pi * fine[:, None] * harmonics) * weights
         values = (waves @ np.exp(-2j * np.pi * harmonics[:, None] * nodes)).real
     else:
-        from scipy import interpolate  # slow to import, and seldom needed
-
         nodes = (1 - np.arcsin(0.9 * np.cos(np.pi * (index + 0.5) / count)) / np.arcsin(0.9)) / 2
-        values = interpolate.make_interp_spline(nodes, np.eye(count), k=5)(fine)
+        values = make_interp_spline(nodes, np.eye(count), k=5)(fine)
     midpoints = values[1::2]
     weights = np.full(len(midpoints), 1 / len(midpoints))
     return Line(nodes, splines.fit(values), midpoints, weights, periodic)

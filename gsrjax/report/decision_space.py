@@ -8,6 +8,7 @@ import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+lazy from matplotlib import pyplot
 
 from gsrjax import _checks
 from gsrjax._parts import on_lanes
@@ -177,8 +178,6 @@ def choice_times(space: AbstractSpace, trials: Trials, *, ax: Axes | None = None
 
 def race_summary(model: Model, key: PRNGKeyArray, trials: int = 20_000, paths: int = 20) -> Figure:
     """The decision space with some `paths`, beside the shares and times of simulated `trials`."""
-    from matplotlib import pyplot
-
     _single(model)
     _names(model.space)
     trials_key, paths_key = jax.random.split(key)

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+lazy from scipy import ndimage
 
 from gsrjax.report import canvas, sample
 from gsrjax.report.canvas import MARK, OBSERVED, PREDICTED, plain
@@ -68,8 +69,6 @@ def responses(
 
 def _cloud(ax: Axes, values: Pair, names: list[str]) -> None:
     """Observed points, under contours that hold half and nine tenths of the predictions."""
-    from scipy import ndimage
-
     counts, edges = np.histogramdd(values.predicted[~np.isnan(values.predicted[..., 0])], bins=40)
     smooth = ndimage.gaussian_filter(counts, 1.0)
     heights = np.sort(smooth.ravel())

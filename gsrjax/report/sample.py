@@ -21,7 +21,7 @@ class Pair(NamedTuple):
     observed: np.ndarray
     predicted: np.ndarray
 
-    def of(self, rows: np.ndarray) -> "Pair":
+    def of(self, rows: np.ndarray) -> Pair:
         return Pair(self.observed[rows], self.predicted[rows])
 
 

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from gsrjax import _devices
-from gsrjax._parts import AbstractPart, Tree, of_trials, on_lanes
+from gsrjax._parts import AbstractPart, of_trials, on_lanes
 from gsrjax.boundaries import AbstractSurface
 from gsrjax.dynamics import AbstractDynamics
 from gsrjax.dynamics.base import PerLane, State
@@ -70,7 +70,7 @@ class Job(NamedTuple):
     def _among_all(self, trial: Int[Array, " lanes"]) -> Int[Array, " lanes"]:
         return trial if self.share is None else trial + self.share * self.size
 
-    def spread(self, simulate: Callable[[PRNGKeyArray, "Job"], Results], key: Array) -> Results:
+    def spread(self, simulate: Callable[[PRNGKeyArray, Job], Results], key: Array) -> Results:
         """``simulate(key, self)``; under gsrjax's mesh, with a share and a key for each device."""
         shares = jax.sharding.get_abstract_mesh().shape.get(_devices.AXIS, 1)
         if shares == 1:
@@ -100,7 +100,7 @@ class Job(NamedTuple):
         # Lanes idle once no trial is left to start, so each should have several to run.
         return max(1, min(self.size, max(self.size // 8, least), most, 64 * max(room // width, 1)))
 
-    def own(self, part: Tree, trial: Int[Array, " lanes"]) -> Tree:
+    def own[Tree](self, part: Tree, trial: Int[Array, " lanes"]) -> Tree:
         """`part` on these trials, with the lanes last."""
         return on_lanes(part, self.shape, self._among_all(trial))
 
@@ -183,7 +183,7 @@ class Job(NamedTuple):
             return kept.at[trial].set(new, mode="drop", wrap_negative_indices=False)
 
         response = None if response is None else answered(response, rt)
-        return Results(*map(put, results, (response, rt, state.T)))
+        return Results(*map(put, results, (response, rt, state.T), strict=True))
 
 
 def answered(response: Array, time: Float[Array, " trials"]) -> Array:
@@ -196,7 +196,7 @@ def _missing(dtype: jnp.dtype) -> float:
     return jnp.nan if jnp.issubdtype(dtype, jnp.floating) else -1
 
 
-def merge(chosen: Bool[Array, " lanes"], new: Tree, old: Tree) -> Tree:
+def merge[Tree](chosen: Bool[Array, " lanes"], new: Tree, old: Tree) -> Tree:
     """`new` in the `chosen` lanes and `old` elsewhere. What all lanes share cannot differ."""
     return jax.tree.map(
         lambda a, b: jnp.where(chosen, a, b) if a is not b and a.shape[-1:] == chosen.shape else a,

@@ -32,7 +32,7 @@ def as_similarity(matrix: Any, kind: str) -> np.ndarray:
         raise ValueError(f"kind must be one of {', '.join(KINDS)}; got {kind!r}.")
     try:
         values = np.array(matrix, float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise ValueError("The matrix must hold numbers only; make any labels its index.") from None
     if values.ndim != 2 or values.shape[0] != values.shape[1]:
         raise ValueError(f"The matrix must be square; got shape {values.shape}.")

@@ -1,6 +1,7 @@
 """Multidimensional scaling on the host: from similarities to unit vectors."""
 
 import numpy as np
+lazy from sklearn.manifold import smacof
 
 METHODS = ("classical", "stress")
 
@@ -25,8 +26,6 @@ def classical(similarity: np.ndarray) -> np.ndarray:
 
 def stress(similarity: np.ndarray, start: np.ndarray) -> np.ndarray:
     """Coordinates that minimise Kruskal's non-metric stress against the chords, from `start`."""
-    from sklearn.manifold import smacof  # slow to import, and seldom needed
-
     # Rounding makes equal distances tie exactly, which keeps a symmetric space symmetric.
     chords = np.sqrt(np.maximum(2 - 2 * similarity, 0)).round(12)
     coordinates, _ = smacof(

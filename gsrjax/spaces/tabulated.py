@@ -7,6 +7,7 @@ import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
+lazy from scipy import interpolate
 
 from gsrjax import _checks
 from gsrjax.spaces import scaling
@@ -61,8 +62,6 @@ def through(
     axes: Sequence[AbstractAxis], positions: np.ndarray, vectors: np.ndarray, kept: float
 ) -> Tabulated:
     """The space through `vectors` at `positions`, which are shaped ``(items, axes)``."""
-    from scipy import interpolate  # slow to import, and seldom needed
-
     if len(axes) == 2:
         line = np.linspace(0, 1, 33)
         grid = np.stack(np.meshgrid(line, line, indexing="ij"), -1)

@@ -10,7 +10,6 @@ end near 5.4 standard deviations, which one in ten million would pass.
 
 import math
 from collections.abc import Callable
-from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -18,7 +17,6 @@ import numpy as np
 from jax.typing import DTypeLike
 from jaxtyping import Array, PRNGKeyArray
 
-_Draws = TypeVar("_Draws")
 _ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
 _PARITY = np.uint32(0x1BD11BDA)
 
@@ -50,7 +48,7 @@ def normal(key: PRNGKeyArray, shape: tuple[int, ...]) -> Array:
     return math.sqrt(2) * jax.lax.erf_inv(2 * uniform(key, shape, jnp.float32) - 1)
 
 
-def stored(key: PRNGKeyArray, draw: Callable[[PRNGKeyArray], _Draws]) -> _Draws:
+def stored[Draws](key: PRNGKeyArray, draw: Callable[[PRNGKeyArray], Draws]) -> Draws:
     """``draw(key)``, kept in memory.
 
     XLA would otherwise run the cipher again in every loop that uses a draw, and more slowly in

@@ -103,7 +103,7 @@ def _on_surface_jvp(primals: tuple[Array, ...], tangents: tuple[Array, ...]) -> 
     (table, *positions), (change, *moves) = primals, tangents
     value, moved = jax.jvp(partial(on_surface.fun, table), positions, moves)
     cells = [size - 3 for size in table.shape]
-    (row, s), (column, t) = map(locate, jnp.broadcast_arrays(*positions), cells)
+    (row, s), (column, t) = map(locate, jnp.broadcast_arrays(*positions), cells, strict=True)
     axes = jax.lax.GatherDimensionNumbers((s.ndim, s.ndim + 1), (), (0, 1))
     windows = jax.lax.gather(change, jnp.stack([row, column], -1), axes, (4, 4), mode="clip")
     basis = _PIECES.astype(s.dtype)

@@ -26,6 +26,7 @@ from gsrjax.study.conditions import Conditions, conditions_of, groups_of_trials
 from gsrjax.study.dataset import Dataset
 from gsrjax.study.options import Options
 from gsrjax.study.specification import Specification
+lazy from gsrjax.study.saving import save
 
 FIXED = "fixed"
 MAX_CONDITIONS = 24
@@ -175,8 +176,6 @@ class AbstractTableFit(abc.ABC):
 
     def save(self, path: str | os.PathLike[str]) -> Path:
         """Write the fit, with the trials that it saw, for `gsrjax.load`."""
-        from gsrjax.study.saving import save  # which knows every kind of fit
-
         return save(self, path)
 
     def __repr__(self) -> str:

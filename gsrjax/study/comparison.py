@@ -10,6 +10,7 @@ from gsrjax.study.errors import InputError
 from gsrjax.study.fitting import fit
 from gsrjax.study.reading import Data
 from gsrjax.study.results import TableFit
+lazy from gsrjax.study.diagnostics import PARETO_K
 
 
 def _same_trials(first: AbstractTableFit, second: AbstractTableFit) -> bool:
@@ -86,8 +87,6 @@ def _by_information(named: Mapping[str, Any], by: str) -> pd.DataFrame:
 
 
 def _by_loo(named: Mapping[str, Any]) -> pd.DataFrame:
-    from gsrjax.study.diagnostics import PARETO_K  # ArviZ loads only for Bayesian fits
-
     each = pd.DataFrame({name: f.loo.elpd_loo.to_numpy() for name, f in named.items()})
     behind = each.rsub(each[each.sum().idxmax()], axis=0)
     people = next(iter(named.values())).dataset.participant

@@ -16,6 +16,7 @@ from gsrjax.study.reading import Data
 from gsrjax.study.results import TableFit
 from gsrjax.study.specification import specify
 from gsrjax.study.table import as_list
+lazy from gsrjax.study import bayesian, layout
 
 _ONLY_FOR = {
     **dict.fromkeys(("priors", "draws"), METHODS[1:]),
@@ -59,8 +60,6 @@ def fit(data: Data, **keywords: Any) -> Any:
         dataset = datasets.load(data, options, formulas)
         specification = specify(dataset, options, formulas)
         if options.method != "mle":
-            from gsrjax.study import bayesian, layout  # NumPyro and ArviZ take a second to load
-
             laid = layout.lay_out(dataset, specification, options)
             drawn = layout.sample(laid, options)
             return bayesian.BayesianFit(options, dataset, specification, laid, drawn)

@@ -10,8 +10,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+lazy import formulae
+lazy from formulae import expr
+lazy from formulae.parser import Parser
+lazy from formulae.scanner import Scanner
 
-from gsrjax import _startup
 from gsrjax.study import columns
 from gsrjax.study.errors import InputError
 
@@ -31,10 +34,6 @@ class Formula:
     """
 
     def __init__(self, text: str) -> None:
-        with _startup.uncollected():
-            from formulae.parser import Parser
-            from formulae.scanner import Scanner
-
         self.text = str(text).strip()
         parameter, tilde, terms = self.text.partition("~")
         self.parameter = parameter.strip().strip("`")
@@ -59,8 +58,6 @@ class Formula:
             raise InputError(f"Cannot use the formula {self.text!r}: {error}") from None
 
     def _check(self, node: Any, coded: bool, powers: int = 0) -> None:
-        from formulae import expr
-
         children: list[Any] = []
         match node:
             case expr.Variable() | expr.QuotedName():
@@ -107,7 +104,7 @@ class Formula:
         """Whether the column enters as a number, and not as a set of levels."""
         return name not in self.coded and pd.api.types.is_numeric_dtype(variables[name])
 
-    def design(self, variables: pd.DataFrame) -> "Design":
+    def design(self, variables: pd.DataFrame) -> Design:
         """The design for the trials in `variables`, which has this formula's `columns`."""
         coded = [name for name in self.columns if not self.is_covariate(variables, name)]
         with self._explained():
@@ -127,8 +124,6 @@ class Formula:
 
 def _split(terms: str) -> tuple[str, list[tuple[str, str]]]:
     """The common terms, and each group term's own terms and column."""
-    from formulae.scanner import Scanner
-
     pieces: list[list[str]] = [[]]
     depth = 0
     for token in Scanner(terms).scan(add_intercept=False)[:-1]:
@@ -149,9 +144,7 @@ def _split(terms: str) -> tuple[str, list[tuple[str, str]]]:
     return " ".join(common).removeprefix("+") or "1", groups
 
 
-def _evaluate(text: str, variables: pd.DataFrame) -> "Terms | None":
-    import formulae
-
+def _evaluate(text: str, variables: pd.DataFrame) -> Terms | None:
     found = formulae.design_matrices(text, variables, "error", extra_namespace=_FUNCTIONS).common
     if found is None:
         return None
@@ -164,8 +157,6 @@ def _evaluate(text: str, variables: pd.DataFrame) -> "Terms | None":
 
 
 def _require_small(node: Any) -> None:
-    from formulae import expr
-
     node = node.value if isinstance(node, expr.Assign) else node
     if (
         not isinstance(node, expr.Literal)

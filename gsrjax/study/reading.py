@@ -10,12 +10,13 @@ import json
 import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import pandas as pd
 from bs4 import UnicodeDammit
 from pyarrow import ArrowException
 from python_calamine import CalamineError, CalamineWorkbook, CellError, SheetVisibleEnum
+lazy from pyarrow import parquet
 
 from gsrjax.study.cells import TEXT, folded, written
 from gsrjax.study.errors import InputError, listing, suggestion
@@ -26,7 +27,7 @@ WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _DELIMITERS = ",;\t| "
 _HEADER_WITHIN = 50
 
-Data: TypeAlias = pd.DataFrame | str | os.PathLike[str]
+type Data = pd.DataFrame | str | os.PathLike[str]
 """A path or a pandas frame. A Polars frame or an Arrow table will do as well."""
 
 
@@ -97,8 +98,6 @@ def _numbered(frame: pd.DataFrame) -> Source:
 
 
 def _from_parquet(path: Path) -> pd.DataFrame:
-    from pyarrow import parquet
-
     with parquet.ParquetFile(path) as file:
         check_rows(file.metadata.num_rows)
         return file.read().to_pandas(integer_object_nulls=True, ignore_metadata=True)

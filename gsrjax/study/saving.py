@@ -29,6 +29,11 @@ from gsrjax.study.options import Options
 from gsrjax.study.results import TableFit
 from gsrjax.study.specification import Specification, specify
 from gsrjax.study.writing import replace_files
+lazy from gsrjax.inference.bayes.approach import Banks
+lazy from gsrjax.inference.bayes.hierarchy import Latent
+lazy from gsrjax.inference.bayes.sampling import Sample
+lazy from gsrjax.study.bayesian import BayesianFit
+lazy from gsrjax.study.layout import lay_out
 
 FORMAT, VERSION = "gsrjax fit", 1
 FILE_NAME = "fit.gsrjax"
@@ -139,7 +144,7 @@ def load(path: str | os.PathLike[str], **own_code: Any) -> Any:
             parts = ("options", "dataset", "results", "tables")
             options, dataset, results, tables = (plain.decode(manifest[n], archive) for n in parts)
             return _assembled(Options(**options | own_code), dataset, results, tables)
-    except (InputError, OSError):
+    except InputError, OSError:
         raise
     except Exception as error:  # a damaged file can fail anywhere, and in any way
         cause = f"{type(error).__name__}: {error}"
@@ -200,12 +205,6 @@ def _bayesian(
     banks: Any,
     priors: Any,
 ) -> AbstractTableFit:
-    from gsrjax.inference.bayes.approach import Banks  # NumPyro and ArviZ take a second to load
-    from gsrjax.inference.bayes.hierarchy import Latent
-    from gsrjax.inference.bayes.sampling import Sample
-    from gsrjax.study.bayesian import BayesianFit
-    from gsrjax.study.layout import lay_out
-
     layout = dataclasses.replace(lay_out(dataset, specification, options), priors=priors)
     if banks is not None:
         pairs = zip(layout.problems.values(), banks["anchors"], strict=True)

@@ -115,7 +115,7 @@ def _value(name: str, value: Any, table: Table) -> np.ndarray | list[float]:
     try:
         numbers = to_numbers(value.split(",")) if isinstance(value, str) else as_list(value)
         numbers = np.array(numbers, float, ndmin=1)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         numbers = np.array([np.nan])
     if numbers.ndim == 1 and numbers.size and np.isfinite(numbers).all():
         return numbers.tolist()

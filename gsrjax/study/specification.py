@@ -162,7 +162,7 @@ def _covariates(dataset: Dataset, origin: Any, turned: bool, lapses: bool) -> di
 def _number(name: str, value: Any) -> float:
     try:
         return float(value)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError(f"--fix {name} takes one number; got {value!r}.") from None
 
 

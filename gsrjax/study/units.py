@@ -17,7 +17,7 @@ def period(value: float | str) -> float:
     """A period given as a number, ``"pi"`` or ``"2pi"``."""
     try:
         number = _PERIODS.get(str(value).casefold().replace("*", "")) or float(value)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         number = math.nan
     if not 0 < number < math.inf:
         raise InputError(f"--period must be 180, 360, pi, 2pi or a positive number; got {value!r}.")

@@ -155,7 +155,7 @@ def _in_threads(
             bar.update(length)
         return [*map(np.concatenate, zip(*records, strict=True)), averages[1]]
 
-    with ThreadPoolExecutor(min(len(starts), os.cpu_count() or 1)) as pool:
+    with ThreadPoolExecutor(min(len(starts), os.process_cpu_count() or 1)) as pool:
         try:
             return list(pool.map(chain, starts, keys))
         finally:
