@@ -90,6 +90,8 @@ def test_the_version_needs_no_installation(monkeypatch, capsys):
     assert "not installed" in capsys.readouterr().out
 
 
+@pytest.mark.slow
+@pytest.mark.ci
 def test_demo_prefers_the_gsr(tmp_path, capsys):
     assert cli.main(["demo", "--out", str(tmp_path)]) == 0
     assert "GSR, 4 dimensions fits best" in capsys.readouterr().out

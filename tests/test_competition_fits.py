@@ -32,6 +32,8 @@ def assert_recovered(estimates, truth):
 TRUTH = {"drift": 0.3, "weight_price": -0.002, "threshold": 1.2, "ndt": 0.3}
 
 
+@pytest.mark.slow
+@pytest.mark.ci
 def test_a_relative_race_from_the_command_line(tmp_path, capsys):
     shopping("relative").to_csv(tmp_path / "t.csv", index=False)
     options = "--model race --rule relative --response choice --rt rt --values r0,r1,r2 "

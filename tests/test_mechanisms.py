@@ -54,19 +54,19 @@ def combinations(seed, count, most):
 
 
 def cases():
-    quick = [
-        (2, ("start", "radial", "hyperbolic")),
-        (2, ("drift_sd", "ndt_range", "own collapse")),
-        (4, ("start", "drift_sd")),
-    ]
+    chosen = {
+        (2, ("start", "radial", "hyperbolic")): [pytest.mark.slow, pytest.mark.ci],
+        (2, ("drift_sd", "ndt_range", "own collapse")): [],
+        (4, ("start", "drift_sd")): [],
+    }
     drawn = [(2, names) for names in combinations(0, 8, 3)] + [
         (4, n) for n in combinations(1, 5, 2)
     ]
     drawn += [(2, (name,)) for name in ("start_range", "hyperbolic")] + [
         (4, ("exponential", "start"))
     ]
-    for dim, names in dict.fromkeys(quick + drawn):
-        marks = [] if (dim, names) in quick else [pytest.mark.slow]
+    for dim, names in dict.fromkeys([*chosen, *drawn]):
+        marks = chosen.get((dim, names), [pytest.mark.slow])
         yield pytest.param(dim, names, marks=marks, id=f"{dim}-{'+'.join(names)}")
 
 

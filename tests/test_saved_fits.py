@@ -34,6 +34,8 @@ def fits():
     }
 
 
+@pytest.mark.slow
+@pytest.mark.ci
 def test_a_new_process_gives_the_same_summary_and_predictions(fits, tmp_path):
     script = (
         "import sys, numpy as np, gsrjax as gj\n"

@@ -211,7 +211,8 @@ def test_a_pair_of_banks_gives_the_gradient_in_a_start():
     assert move < 0.5
 
 
-@pytest.mark.parametrize("per_trial", [False, pytest.param(True, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("per_trial", [pytest.param(False, marks=pytest.mark.ci), True])
 def test_many_trials_read_as_few_do_in_bounded_memory(x64, per_trial):
     def build(p, gain=1.0):
         drift = p[0] * jnp.stack([gain, gain / 2], -1)

@@ -70,6 +70,7 @@ STUDIES = [
         SCALE,
         {"width": 22, "exponent": 0.65},
         id="warped scale",
+        marks=[slow, pytest.mark.ci],
     ),
     pytest.param(lambda: LETTERS, {"space": LETTERS}, {}, id="finite set"),
     pytest.param(lambda: SPECTRUM, {"space": SPECTRUM}, {}, id="measured", marks=slow),
@@ -231,6 +232,8 @@ def test_uneven_data_fits_and_an_absent_source_is_flagged():
     assert many.estimate["drift"] == pytest.approx(plain.estimate["drift"], abs=1e-4)
 
 
+@pytest.mark.slow
+@pytest.mark.ci
 def test_a_coarse_scale_is_recognised_and_its_width_recovered():
     scale = spaces.interval(-3, 3, 1.5, 4, resolution=1)
     model = gj.rounded(gj.gsr(scale, 3 * scale.embed(2.0), 1.5, ndt=0.3))
