@@ -37,7 +37,7 @@ def test_one_participants_uncued_trials(public_data):
 def test_the_gsr_beats_the_cdm_for_everybody_on_cued_trials(public_data, tmp_path, monkeypatch):
     results, fit = [], gj.fit
     monkeypatch.setattr(
-        "gsrjax.study.fitting.fit", lambda *a, **k: results.append(fit(*a, **k)) or results[-1]
+        "gsrjax.cli.fit.fit", lambda *a, **k: results.append(fit(*a, **k)) or results[-1]
     )
     options = [f"--{name}={value}" for name, value in KVAM.items()]
     options += ["--where=isCued=1", "--where=isSpeed=0", "--source=cueOrientation"]
