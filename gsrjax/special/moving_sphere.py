@@ -52,7 +52,8 @@ def _steps(dim: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
     Both look back from each node at the step's end. The averages are three: weighted by the
     powers 0, 1 and 2 of a path's own mean ``|y|**2`` less that of all, over their factorials.
-    Also returns the row that gives a function's value on the sphere.
+    A step's first axis is the nodes that are averaged. Also returns the row that gives a function's
+    value on the sphere.
     """
     z = (chebyshev.chebpts1(_NODES) + 1) / 2
     to_series = np.linalg.inv(chebyshev.chebvander(2 * z - 1, _NODES - 1))
@@ -69,7 +70,7 @@ def _steps(dim: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         mean = once.sum(1, keepdims=True)
         matrices.append([plain, once - mean * plain, twice - mean * once + mean**2 * plain / 2])
         means.append(mean[:, 0])
-    return np.array(matrices), np.array(means), to_series.sum(0)
+    return np.moveaxis(np.array(matrices), -1, 1).copy(), np.array(means), to_series.sum(0)
 
 
 def log_corrections(dim: int, bends: Float[Array, " steps"]) -> Float[Array, " coefficients"]:
@@ -78,7 +79,7 @@ def log_corrections(dim: int, bends: Float[Array, " steps"]) -> Float[Array, " c
 
     def advance(values: Array, step: tuple[Array, Array, Array]) -> tuple[Array, Array]:
         averages, bend, gains = step
-        plain, once, twice = averages @ values
+        plain, once, twice = (averages * values[:, None, None]).sum(0)  # XLA runs `@` slower
         values = (plain + bend * (once + bend * twice)) * gains
         size = edge @ values
         return values / size, size
