@@ -83,7 +83,7 @@ def _bank(
     variance, dims = mixture.variance, mixture.dims
 
     def at_nodes(drift: Array) -> Array:
-        weights = exits.weights(drift, variance)
+        weights = exits.weights(drift, variance, fused=False)
         return smoother.estimate(exits.bins, weights).log_shares(picked.log_times)
 
     wanted = jnp.moveaxis(jax.lax.map(at_nodes, drifts, batch_size=16), 0, -1)

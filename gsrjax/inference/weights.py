@@ -25,7 +25,7 @@ def log_factor(
     """The log of each exit's density at this drift, over that with none.
 
     Only the first `dims` dimensions were simulated. The others hold zeros. `fused` is the faster
-    way where each of many drifts meets exits of its own.
+    way, above all for a gradient, unless many drifts meet the same exits.
     """
     squared = 0.0 if variance is None else jnp.sum(moved**2, 0)
     _, scale = girsanov.tilt(drift, variance, time, squared)
@@ -73,13 +73,16 @@ class Exits(eqx.Module):
     def dim(self) -> int:
         return self.moved.shape[-2]
 
-    def weights(self, drift: Array, variance: Array | None) -> Float[Array, " draws"]:
+    def weights(
+        self, drift: Array, variance: Array | None, fused: bool = True
+    ) -> Float[Array, " draws"]:
         """One bank's weights at this drift, in a unit of their own.
 
         An unfinished draw has run so long that its weight is mostly 0, and rarely huge. So if
         those draws matter, they share what the finished ones leave of the whole.
         """
-        logs = log_factor(drift, variance, self.moved, self.time, self.dims) - self.log_proposal
+        logs = log_factor(drift, variance, self.moved, self.time, self.dims, fused)
+        logs = logs - self.log_proposal
         counted, ended = self.log_proposal < jnp.inf, self.time < LONGEST
         logs = jnp.where(ended, logs, -jnp.inf)
         top = jax.lax.stop_gradient(logs.max())
