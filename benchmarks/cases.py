@@ -376,6 +376,7 @@ def scdm_baseline(p):
 
 
 @functools.cache
+@jax.ensure_compile_time_eval()  # it may first be called while tracing
 def items():
     return gj.spaces.from_vectors(np.random.default_rng(0).normal(size=(12, 5)))
 
